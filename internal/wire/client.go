@@ -1,0 +1,102 @@
+// Package wire speaks HTTP to the API server. It finds resources, sends
+// requests, and splits lists and watches into encoded objects without decoding
+// them.
+package wire
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
+)
+
+// A Client talks to one API server. It is safe for concurrent use.
+type Client struct {
+	http      *http.Client
+	base      url.URL
+	timeout   time.Duration           // of each attempt, watches aside; 0: none
+	limiter   flowcontrol.RateLimiter // nil: unlimited
+	warnings  rest.WarningHandlerWithContext
+	jsonOnly  bool
+	noGzip    bool
+	discovery discoveryCache
+}
+
+// New returns a Client that honours all of cfg. It sends nothing.
+//
+// Unlike client-go, it takes a QPS of zero as no limit and leaves fairness to
+// the server. It asks for gzip unless cfg disables that or the server is on
+// loopback, where compressing costs both ends CPU and saves nothing.
+func New(cfg *rest.Config, log *slog.Logger) (*Client, error) {
+	if cfg == nil {
+		return nil, errors.New("the rest.Config is nil: load one with clientcmd or rest.InClusterConfig")
+	}
+	own := *cfg
+	own.UserAgent = cmp.Or(own.UserAgent, rest.DefaultKubernetesUserAgent())
+	base, _, err := rest.DefaultServerUrlFor(&own)
+	if err != nil {
+		return nil, fmt.Errorf("the API server's address is invalid: %w", err)
+	}
+	base.Path, base.RawPath = strings.TrimRight(base.Path, "/"), ""
+	transport, err := rest.TransportFor(&own)
+	if err != nil {
+		return nil, fmt.Errorf("the connection settings for %s are invalid: %w", base.Redacted(), err)
+	}
+	return &Client{
+		http: &http.Client{
+			Transport: transport,
+			// A redirect would carry the credentials elsewhere, and can turn a write into a GET that succeeds.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+		base:     *base,
+		timeout:  cfg.Timeout,
+		limiter:  limiterFor(cfg),
+		warnings: warningHandlerFor(cfg, cmp.Or(log, slog.Default())),
+		jsonOnly: wantsJSONOnly(cfg),
+		noGzip:   cfg.DisableCompression || isLoopback(base.Hostname()),
+	}, nil
+}
+
+// Close closes idle connections. The Client stays usable.
+func (c *Client) Close() {
+	for transport := c.http.Transport; ; {
+		switch t := transport.(type) {
+		case interface{ CloseIdleConnections() }:
+			t.CloseIdleConnections()
+			return
+		case utilnet.RoundTripperWrapper:
+			transport = t.WrappedRoundTripper()
+		default:
+			return
+		}
+	}
+}
+
+func limiterFor(cfg *rest.Config) flowcontrol.RateLimiter {
+	if cfg.RateLimiter != nil || cfg.QPS <= 0 {
+		return cfg.RateLimiter
+	}
+	return flowcontrol.NewTokenBucketRateLimiter(cfg.QPS, cmp.Or(max(cfg.Burst, 0), rest.DefaultBurst))
+}
+
+func wantsJSONOnly(cfg *rest.Config) bool {
+	if cfg.AcceptContentTypes != "" && !strings.Contains(cfg.AcceptContentTypes, runtime.ContentTypeProtobuf) {
+		return true
+	}
+	return strings.HasPrefix(cfg.ContentType, runtime.ContentTypeJSON)
+}
+
+func isLoopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && addr.IsLoopback()
+}

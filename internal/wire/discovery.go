@@ -1,0 +1,147 @@
+package wire
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// discoveryCache holds what the server said of each group-version asked about.
+// Asking for one at a time keeps a broken aggregated API from affecting others.
+type discoveryCache struct {
+	mu       sync.Mutex // guards every discovered too
+	versions map[schema.GroupVersion]*discovered
+}
+
+type discovered struct {
+	kinds    map[string]Resource
+	err      error         // of the last request that was answered
+	sent     int           // requests so far
+	answered int           // the number of the last one that its sender did not abandon
+	inFlight chan struct{} // closed when the current request ends; nil if there is none
+}
+
+// Resolve finds the resource that holds kind. It asks the server only about a
+// kind that it does not know, and concurrent callers share requests. A kind
+// that the server lacks is a [*meta.NoKindMatchError], never a NotFound.
+func (c *Client) Resolve(ctx context.Context, kind schema.GroupVersionKind) (Resource, error) {
+	cache := &c.discovery
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	d := cache.of(kind.GroupVersion())
+	// A request already on its way may predate the kind, so only a later one proves it missing.
+	for earlier := d.sent; ; {
+		resource, known := d.kinds[kind.Kind]
+		switch {
+		case known:
+			return resource, nil
+		case d.answered > earlier && d.err != nil:
+			return Resource{}, fmt.Errorf("discovering %s: %w", kind.GroupVersion(), d.err)
+		case d.answered > earlier:
+			return Resource{}, NoSuchKind(kind)
+		case ctx.Err() != nil:
+			return Resource{}, fmt.Errorf("discovering %s at %s: %w", kind.GroupVersion(), c.base.Redacted(), ctx.Err())
+		}
+		c.refreshLocked(ctx, kind.GroupVersion(), d)
+	}
+}
+
+// Forget makes the next Resolve of kind ask the server.
+func (c *Client) Forget(kind schema.GroupVersionKind) {
+	c.discovery.mu.Lock()
+	defer c.discovery.mu.Unlock()
+	delete(c.discovery.of(kind.GroupVersion()).kinds, kind.Kind)
+}
+
+// NoSuchKind returns the error with which Resolve reports a missing kind.
+func NoSuchKind(kind schema.GroupVersionKind) error {
+	return &meta.NoKindMatchError{GroupKind: kind.GroupKind(), SearchedVersions: []string{kind.Version}}
+}
+
+func (cache *discoveryCache) of(gv schema.GroupVersion) *discovered {
+	if cache.versions == nil {
+		cache.versions = map[schema.GroupVersion]*discovered{}
+	}
+	if cache.versions[gv] == nil {
+		cache.versions[gv] = &discovered{}
+	}
+	return cache.versions[gv]
+}
+
+// refreshLocked sends a request, or waits for the one in flight. It releases
+// the cache's lock meanwhile.
+func (c *Client) refreshLocked(ctx context.Context, gv schema.GroupVersion, d *discovered) {
+	if inFlight := d.inFlight; inFlight != nil {
+		c.discovery.unlocked(func() {
+			select {
+			case <-inFlight:
+			case <-ctx.Done():
+			}
+		})
+		return
+	}
+	d.sent++
+	d.inFlight = make(chan struct{})
+	defer func() {
+		close(d.inFlight)
+		d.inFlight = nil
+	}()
+	var kinds map[string]Resource
+	var err error
+	c.discovery.unlocked(func() { kinds, err = c.discover(ctx, gv) })
+	switch {
+	case err == nil:
+		d.answered, d.err, d.kinds = d.sent, nil, kinds
+	case ctx.Err() == nil: // one caller's impatience is not the others' failure
+		d.answered, d.err = d.sent, err
+	}
+}
+
+func (cache *discoveryCache) unlocked(f func()) {
+	cache.mu.Unlock()
+	defer cache.mu.Lock()
+	f()
+}
+
+// discover returns the resources of gv by kind: none if gv is not served.
+func (c *Client) discover(ctx context.Context, gv schema.GroupVersion) (map[string]Resource, error) {
+	p := groupVersionPath(gv)
+	if p.err != nil {
+		return nil, p.err
+	}
+	kinds := map[string]Resource{}
+	resp, err := c.send(ctx, call{method: http.MethodGet, path: p.text, accept: runtime.ContentTypeJSON, stallLimit: stallLimit})
+	if apierrors.IsNotFound(err) {
+		return kinds, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer resp.close()
+	body, err := resp.readAll()
+	if err != nil {
+		return nil, resp.unreadable(err)
+	}
+	var list metav1.APIResourceList
+	if err := utiljson.Unmarshal(body, &list); err != nil {
+		return nil, resp.unreadable(err)
+	}
+	names := map[string]bool{}
+	for _, r := range list.APIResources {
+		names[r.Name] = true
+	}
+	for _, r := range list.APIResources {
+		if _, taken := kinds[r.Kind]; !taken && !strings.Contains(r.Name, "/") {
+			kinds[r.Kind] = Resource{Kind: gv.WithKind(r.Kind), Plural: r.Name, Namespaced: r.Namespaced, HasStatus: names[r.Name+"/status"]}
+		}
+	}
+	return kinds, nil
+}
