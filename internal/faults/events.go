@@ -1,0 +1,71 @@
+package faults
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// An event is one frame of a watch, as it was sent.
+type event struct {
+	frame    []byte
+	kind     watch.EventType
+	endsList bool
+}
+
+// An eventReader returns the next event, or io.EOF after the last.
+type eventReader func() (event, error)
+
+func newEventReader(contentType string, body io.Reader) eventReader {
+	switch mediaType, _, _ := strings.Cut(contentType, ";"); mediaType {
+	case runtime.ContentTypeProtobuf:
+		return func() (event, error) { return readProtobufEvent(body) }
+	case runtime.ContentTypeJSON, "":
+		decoder := json.NewDecoder(body)
+		return func() (event, error) { return readJSONEvent(decoder) }
+	}
+	return func() (event, error) {
+		return event{}, fmt.Errorf("the fault injector cannot read a watch in %q: use JSON or protobuf", contentType)
+	}
+}
+
+func readProtobufEvent(body io.Reader) (event, error) {
+	var length [4]byte
+	if _, err := io.ReadFull(body, length[:]); err != nil {
+		return event{}, err
+	}
+	frame := bytes.NewBuffer(length[:])
+	if _, err := io.CopyN(frame, body, int64(binary.BigEndian.Uint32(length[:]))); err == io.EOF { //nolint:errorlint // a reader's EOF is never wrapped
+		return event{}, io.ErrUnexpectedEOF
+	} else if err != nil {
+		return event{}, err
+	}
+	var parsed metav1.WatchEvent
+	_ = parsed.Unmarshal(frame.Bytes()[len(length):]) // a malformed event is the client's to refuse
+	return newEvent(frame.Bytes(), parsed.Type), nil
+}
+
+func readJSONEvent(decoder *json.Decoder) (event, error) {
+	var frame json.RawMessage
+	if err := decoder.Decode(&frame); err != nil {
+		return event{}, err
+	}
+	var parsed struct {
+		Type string `json:"type"`
+	}
+	_ = json.Unmarshal(frame, &parsed) // a malformed event is the client's to refuse
+	return newEvent(append(frame, '\n'), parsed.Type), nil
+}
+
+func newEvent(frame []byte, eventType string) event {
+	kind := watch.EventType(eventType)
+	// A bookmark holds no user's text, so finding the annotation's key is enough.
+	return event{frame, kind, kind == watch.Bookmark && bytes.Contains(frame, []byte(metav1.InitialEventsAnnotationKey))}
+}
