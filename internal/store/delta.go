@@ -1,0 +1,187 @@
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"math/bits"
+)
+
+// A delta rebuilds a text from a base. It is LZ77 with the base as history, and a run of steps:
+//
+//	uvarint  number of literal bytes, which follow; a delta may end here
+//	uvarint  length of a copy, shifted left by two, plus its source
+//	varint   fromBase: how far from the expected place the copy starts
+//	uvarint  fromSelf: how far back in the text the copy starts
+//
+// The expected place is where the base would go on if the literals had replaced as many of its bytes.
+// That is how replicas differ (names, UIDs, times), so most steps cost two or three bytes.
+// General-purpose compressors take a base too, but build tables for it that are many times its size,
+// and here every few objects have a base of their own.
+const (
+	fromExpected = iota
+	fromBase
+	fromSelf
+)
+
+const (
+	wordSize      = 8
+	hashedBytes   = 6
+	minExpected   = 4 // the shortest copy that pays for itself, from the expected place
+	minCopy       = 6 // and from anywhere else
+	baseTableBits = 14
+	selfTableBits = 12
+)
+
+var errCorrupt = errors.New("the stored form is corrupt")
+
+// A reference is a base prepared for making deltas against. The zero value is the empty base.
+type reference struct {
+	text  []byte
+	table [1 << baseTableBits]uint16 // hash of a word to a place where it occurs
+}
+
+// reset indexes every stride'th place of text. Matches are extended backwards, so a wider stride
+// misses only short ones.
+func (r *reference) reset(text []byte, stride int) {
+	r.text = text
+	clear(r.table[:])
+	for i := min(len(text)-wordSize, math.MaxUint16); i >= 0; i -= stride {
+		r.table[hashWord(text[i:], baseTableBits)] = uint16(i)
+	}
+}
+
+func hashWord(text []byte, tableBits int) uint64 {
+	const golden = 0x9e3779b97f4a7c15
+	return binary.LittleEndian.Uint64(text) << (8 * (wordSize - hashedBytes)) * golden >> (64 - tableBits)
+}
+
+// A match is a stretch of the text that can be copied from origin[at:].
+type match struct{ source, at, length int }
+
+// appendDelta appends the delta that turns the reference into text.
+func (r *reference) appendDelta(delta, text []byte) []byte {
+	var seen [1 << selfTableBits]uint32
+	done, resume := 0, 0 // where the last copy ended in the text, and where that is in the base
+	for i := 0; i+wordSize <= len(text); {
+		rest := text[i:]
+		var best match
+		if at := resume + i - done; at < len(r.text) {
+			if n := commonPrefix(r.text[at:], rest); n >= minExpected {
+				best = match{fromExpected, at, n}
+			}
+		}
+		hash := hashWord(rest, baseTableBits)
+		at := int(r.table[hash])
+		if n := commonPrefix(r.text[at:], rest); n >= minCopy && n > best.length+2 {
+			best = match{fromBase, at, n}
+		}
+		own := &seen[hash>>(baseTableBits-selfTableBits)]
+		if at := int(*own); at < i {
+			if n := commonPrefix(text[at:i], rest); n >= minCopy && n > best.length+2 {
+				best = match{fromSelf, at, n}
+			}
+		}
+		*own = uint32(i)
+		if best.length == 0 {
+			i += 1 + min((i-done)>>7, 16) // hurry through what does not compress
+			continue
+		}
+
+		origin := r.text
+		if best.source == fromSelf {
+			origin = text
+		}
+		for i > done && best.at > 0 && origin[best.at-1] == text[i-1] {
+			i, best.at, best.length = i-1, best.at-1, best.length+1
+		}
+		expected := resume + i - done
+		delta = appendLiteral(delta, text[done:i])
+		delta = binary.AppendUvarint(delta, uint64(best.length<<2|best.source))
+		resume = best.at + best.length
+		switch best.source {
+		case fromBase:
+			delta = binary.AppendVarint(delta, int64(best.at-expected))
+		case fromSelf:
+			delta = binary.AppendUvarint(delta, uint64(i-best.at))
+			resume = expected + best.length
+		}
+		i += best.length
+		done = i
+	}
+	if done < len(text) {
+		delta = appendLiteral(delta, text[done:])
+	}
+	return delta
+}
+
+func appendLiteral(delta, literal []byte) []byte {
+	return append(binary.AppendUvarint(delta, uint64(len(literal))), literal...)
+}
+
+func commonPrefix(a, b []byte) int {
+	n, limit := 0, min(len(a), len(b))
+	for ; n+wordSize <= limit; n += wordSize {
+		if diff := binary.LittleEndian.Uint64(a[n:]) ^ binary.LittleEndian.Uint64(b[n:]); diff != 0 {
+			return n + bits.TrailingZeros64(diff)/8
+		}
+	}
+	for n < limit && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
+// applyDelta fills text, which has the size of the original.
+func applyDelta(text, base, delta []byte) error {
+	done, expected := 0, 0
+	for len(delta) > 0 {
+		literal, n := binary.Uvarint(delta)
+		if n <= 0 || literal > uint64(min(len(delta)-n, len(text)-done)) {
+			return errCorrupt
+		}
+		size := copy(text[done:], delta[n:n+int(literal)])
+		done, expected, delta = done+size, expected+size, delta[n+size:]
+		if len(delta) == 0 {
+			break
+		}
+
+		step, n := binary.Uvarint(delta)
+		if n <= 0 || step>>2 > uint64(len(text)-done) {
+			return errCorrupt
+		}
+		length := int(step >> 2)
+		delta = delta[n:]
+		switch step & 3 {
+		case fromBase:
+			shift, n := binary.Varint(delta)
+			if n <= 0 {
+				return errCorrupt
+			}
+			expected, delta = expected+int(shift), delta[n:]
+			fallthrough
+		case fromExpected:
+			if expected < 0 || expected > len(base)-length {
+				return errCorrupt
+			}
+			copy(text[done:], base[expected:expected+length])
+		case fromSelf:
+			back, n := binary.Uvarint(delta)
+			if n <= 0 || back == 0 || back > uint64(done) {
+				return errCorrupt
+			}
+			// A copy may overlap its own output, which then repeats.
+			for at, end := done, done+length; at < end; {
+				at += copy(text[at:end], text[done-int(back):at])
+			}
+			delta = delta[n:]
+		default:
+			return errCorrupt
+		}
+		done, expected = done+length, expected+length
+	}
+	if done != len(text) {
+		return errCorrupt
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package store
+
+import (
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/settle-k8s/settle/internal/wire"
+)
+
+// Put takes an ADDED or MODIFIED event. The store copies what it keeps, here and everywhere.
+func (s *Store) Put(object wire.Object) error {
+	return s.offer(object, source{
+		admits: func(e *Entry, current *slot) bool {
+			return !before(e.ResourceVersion(), s.version) && s.isNews(e, current)
+		},
+		done: func(e *Entry, _ bool) { s.advance(e.ResourceVersion()) },
+	})
+}
+
+// Remove takes a DELETED event.
+func (s *Store) Remove(object wire.Object) error {
+	meta, err := object.Meta()
+	if err != nil {
+		return err
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	current := s.postings.find(types.NamespacedName{Namespace: meta.Namespace, Name: meta.Name})
+	if current != nil && !before(meta.ResourceVersion, current.entry.ResourceVersion()) {
+		s.replace(current, nil, false)
+	}
+	s.advance(meta.ResourceVersion)
+	return nil
+}
+
+// Bookmark says that the watch has reported everything up to a version.
+func (s *Store) Bookmark(resourceVersion string) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.advance(resourceVersion)
+	s.absences.expire(s.version)
+}
+
+// Version returns where the watch stands. It is empty before the first list ends.
+func (s *Store) Version() string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.version
+}
+
+func (s *Store) advance(version string) {
+	if version != "" && !before(version, s.version) {
+		s.setVersion(version)
+		s.absences.watchAdvanced(version)
+	}
+}
+
+func (s *Store) setVersion(version string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.version = version
+}
+
+// isNews reports whether e is later than all that is known about its key.
+func (s *Store) isNews(e *Entry, current *slot) bool {
+	return (current == nil || supersedes(e, current.entry)) && !s.absences.excludes(e, 0)
+}
+
+func supersedes(e, old *Entry) bool {
+	if order, ok := wire.CompareVersions(e.ResourceVersion(), old.ResourceVersion()); ok {
+		return order > 0
+	}
+	return !sameVersion(e, old) || e.ResourceVersion() == ""
+}
+
+func sameVersion(a, b *Entry) bool {
+	return a.UID() == b.UID() && a.ResourceVersion() == b.ResourceVersion()
+}
+
+// before reports whether version a is known to be older than b.
+func before(a, b string) bool {
+	order, ok := wire.CompareVersions(a, b)
+	return ok && order < 0
+}
+
+// reached reports whether version a is known to be b or newer.
+func reached(a, b string) bool {
+	order, ok := wire.CompareVersions(a, b)
+	return ok && order >= 0
+}

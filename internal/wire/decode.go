@@ -1,0 +1,34 @@
+package wire
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Decode fills into, which must be fresh, as apimachinery's decoders would, and sets its apiVersion
+// and kind. Protobuf needs the kind's generated type or PartialObjectMetadata; JSON fits any type,
+// unstructured included. into never aliases Data, and errors never quote the object's values.
+func (o Object) Decode(kind schema.GroupVersionKind, into runtime.Object) error {
+	decode := decodeJSON
+	if o.Encoding == Protobuf {
+		decode = decodeProtobuf
+	}
+	if err := decode(o.Data, into); err != nil {
+		return err
+	}
+	into.GetObjectKind().SetGroupVersionKind(kind)
+	return nil
+}
+
+func decodeProtobuf(data []byte, into runtime.Object) error {
+	message, ok := into.(interface{ Unmarshal([]byte) error })
+	if !ok {
+		return fmt.Errorf("%T has no protobuf form; read this kind as JSON", into)
+	}
+	if err := message.Unmarshal(data); err != nil {
+		return fmt.Errorf("the protobuf does not fit %T: %w", into, err)
+	}
+	return nil
+}
