@@ -117,11 +117,17 @@ func parseNode(text string) (*yaml.Node, error) {
 
 var yamlErrorPrefix = regexp.MustCompile(`^(yaml: )?(line \d+: )?`)
 
+// yamlProblem returns the parser's complaint with no position, and with no
+// quoted content, which may be a Secret's.
 func yamlProblem(err error) string {
 	problem := yamlErrorPrefix.ReplaceAllString(err.Error(), "")
-	// These errors go on to quote content, which may be a Secret's.
-	if strings.HasPrefix(problem, "invalid map key") || strings.HasPrefix(problem, "unsupported map key") {
+	switch {
+	case strings.HasPrefix(problem, "invalid map key"), strings.HasPrefix(problem, "unsupported map key"):
 		return "a key must be a string"
+	case strings.HasPrefix(problem, "unknown anchor"):
+		return "unknown anchor; put a value that starts with * in quotes"
+	case strings.HasPrefix(problem, "cannot decode"):
+		return "the value does not fit its tag"
 	}
 	return problem
 }
