@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"io"
 	"strings"
 
@@ -24,15 +24,22 @@ type event struct {
 type eventReader func() (event, error)
 
 func newEventReader(contentType string, body io.Reader) eventReader {
-	switch mediaType, _, _ := strings.Cut(contentType, ";"); mediaType {
-	case runtime.ContentTypeProtobuf:
+	if strings.HasPrefix(contentType, runtime.ContentTypeProtobuf) {
 		return func() (event, error) { return readProtobufEvent(body) }
-	case runtime.ContentTypeJSON, "":
-		decoder := json.NewDecoder(body)
-		return func() (event, error) { return readJSONEvent(decoder) }
 	}
+	decoder := json.NewDecoder(body)
+	var rest io.Reader // from where the stream stopped being JSON, which is the client's to judge
 	return func() (event, error) {
-		return event{}, fmt.Errorf("the fault injector cannot read a watch in %q: use JSON or protobuf", contentType)
+		if rest == nil {
+			e, err := readJSONEvent(decoder)
+			if _, garbled := errors.AsType[*json.SyntaxError](err); !garbled {
+				return e, err
+			}
+			rest = io.MultiReader(decoder.Buffered(), body)
+		}
+		chunk := make([]byte, 4<<10)
+		n, err := io.ReadAtLeast(rest, chunk, 1)
+		return event{frame: chunk[:n]}, err
 	}
 }
 

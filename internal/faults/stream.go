@@ -63,7 +63,7 @@ func (s *stream) pump(body io.Closer, read eventReader) {
 			}
 		case !inSnapshot:
 			d.waits = append(s.f.claim(delayingEvent, s.info), s.f.claim(holdingEvent, s.info)...)
-			if event.kind != watch.Bookmark && event.kind != watch.Error {
+			if event.kind == watch.Added || event.kind == watch.Modified || event.kind == watch.Deleted {
 				d.frame = bytes.Repeat(d.frame, 1+len(s.f.claim(duplicatingEvent, s.info)))
 			}
 		}

@@ -13,12 +13,16 @@ const (
 )
 
 // A backoff yields pauses that double up to maxPause, each shortened by up to half.
-type backoff struct{ ceiling time.Duration }
+type backoff struct {
+	jitter  *rand.Rand
+	ceiling time.Duration
+}
 
 func (b *backoff) reset() { b.ceiling = 0 }
 
 // next returns a pause that is no shorter than the server asked for.
 func (b *backoff) next(retryAfter time.Duration) time.Duration {
 	b.ceiling = min(max(2*b.ceiling, firstPause), maxPause)
-	return max(b.ceiling-rand.N(b.ceiling/2), min(retryAfter, maxRetryAfter)) //nolint:gosec // jitter
+	pause := b.ceiling - time.Duration(b.jitter.Int64N(int64(b.ceiling/2)))
+	return max(pause, min(retryAfter, maxRetryAfter))
 }

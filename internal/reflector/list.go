@@ -49,7 +49,7 @@ func (r *Reflector) streamList(ctx context.Context) step {
 	r.commit(listing, version)
 
 	// From here it is a watch, which must end as soon as any other.
-	defer time.AfterFunc(watchTimeout(), func() { hangUp(nil) }).Stop()
+	defer time.AfterFunc(r.watchTimeout(), func() { hangUp(nil) }).Stop()
 	return r.follow(w)
 }
 

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -54,6 +55,7 @@ type Reflector struct {
 	// The rest belongs to Run's goroutine.
 	selection    wire.Selection
 	health       health
+	jitter       *rand.Rand
 	backoff      backoff
 	pageUntil    time.Time // streaming lists are not tried before this
 	brokenLists  int       // in a row: cut short or expired
@@ -61,7 +63,10 @@ type Reflector struct {
 }
 
 // New returns a Reflector that does nothing until it is run.
-func New(cfg Config) *Reflector {
+func New(cfg Config) *Reflector { return newSeeded(cfg, rand.Uint64()) } //nolint:gosec // for jitter
+
+func newSeeded(cfg Config, seed uint64) *Reflector {
+	jitter := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // nothing secret
 	log := cmp.Or(cfg.Log, slog.Default()).With("kind", cfg.Kind.GroupKind().String())
 	if cfg.Namespace != "" {
 		log = log.With("namespace", cfg.Namespace)
@@ -71,6 +76,8 @@ func New(cfg Config) *Reflector {
 		log:       log,
 		selection: wire.Selection{Namespace: cfg.Namespace, Labels: cfg.Labels, Fields: cfg.Fields, Format: cfg.Format},
 		health:    health{log: log, report: cfg.Health},
+		jitter:    jitter,
+		backoff:   backoff{jitter: jitter},
 	}
 }
 

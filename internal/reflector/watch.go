@@ -3,7 +3,6 @@ package reflector
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,12 +25,13 @@ const (
 var errWatchSilent = errors.New("the watch outlived its timeout, so something between here and the server may be stuck")
 
 // watchTimeout varies, so that watches begun together do not end together.
-func watchTimeout() time.Duration {
-	return (minWatchTimeout + rand.N(maxWatchTimeout-minWatchTimeout+time.Second)).Truncate(time.Second) //nolint:gosec // jitter
+func (r *Reflector) watchTimeout() time.Duration {
+	spread := time.Duration(r.jitter.Int64N(int64(maxWatchTimeout - minWatchTimeout)))
+	return (minWatchTimeout + spread).Round(time.Second)
 }
 
 func (r *Reflector) watch(ctx context.Context) step {
-	timeout := watchTimeout()
+	timeout := r.watchTimeout()
 	ctx, hangUp := context.WithCancelCause(ctx)
 	defer hangUp(nil)
 	defer time.AfterFunc(timeout+watchGrace, func() { hangUp(errWatchSilent) }).Stop()
