@@ -4,9 +4,11 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
 )
 
 func must(t *testing.T, err error) {
@@ -70,6 +73,19 @@ func create(t *testing.T, client kubernetes.Interface, name string) int {
 func get(t *testing.T, client kubernetes.Interface, name string) error {
 	_, err := client.CoreV1().ConfigMaps("default").Get(t.Context(), name, metav1.GetOptions{})
 	return err
+}
+
+func webhookFor(resource string, client admissionv1.WebhookClientConfig) admissionv1.ValidatingWebhook {
+	return admissionv1.ValidatingWebhook{
+		Name:                    resource + ".example.com",
+		ClientConfig:            client,
+		SideEffects:             new(admissionv1.SideEffectClassNone),
+		AdmissionReviewVersions: []string{"v1"},
+		Rules: []admissionv1.RuleWithOperations{{
+			Operations: []admissionv1.OperationType{admissionv1.Create},
+			Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{resource}},
+		}},
+	}
 }
 
 func TestBareControlPlane(t *testing.T) {
@@ -131,35 +147,37 @@ func TestBareControlPlane(t *testing.T) {
 		must(t, err)
 	})
 
-	t.Run("Services are not dialled", func(t *testing.T) {
-		// The Service stands for a listener of the test's own, so a failure dials nothing else.
-		listener, err := net.Listen("tcp", loopbackAddress(0))
+	t.Run("webhooks are called by URL but not by Service", func(t *testing.T) {
+		var called atomic.Bool
+		server := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { called.Store(true) }))
+		defer server.Close()
+		ca, err := cert.EncodeCertificates(server.Certificate())
 		must(t, err)
-		defer listener.Close()
+		// The Service stands for the same server, so a failure of this test dials nothing else.
 		_, err = admin.CoreV1().Services("default").Create(ctx, &corev1.Service{
 			ObjectMeta: metav1.ObjectMeta{Name: "hook"},
 			Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "localhost"},
 		}, metav1.CreateOptions{})
 		must(t, err)
-		port := int32(listener.Addr().(*net.TCPAddr).Port)
+		service := &admissionv1.ServiceReference{Namespace: "default", Name: "hook", Port: new(int32(server.Listener.Addr().(*net.TCPAddr).Port))}
 		_, err = admin.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(ctx, &admissionv1.ValidatingWebhookConfiguration{
-			ObjectMeta: metav1.ObjectMeta{Name: "hook"},
-			Webhooks: []admissionv1.ValidatingWebhook{{
-				Name:                    "hook.example.com",
-				ClientConfig:            admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: "default", Name: "hook", Port: &port}},
-				SideEffects:             new(admissionv1.SideEffectClassNone),
-				AdmissionReviewVersions: []string{"v1"},
-				Rules: []admissionv1.RuleWithOperations{{
-					Operations: []admissionv1.OperationType{admissionv1.Create},
-					Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"secrets"}},
-				}},
-			}},
+			ObjectMeta: metav1.ObjectMeta{Name: "hooks"},
+			Webhooks: []admissionv1.ValidatingWebhook{
+				webhookFor("secrets", admissionv1.WebhookClientConfig{Service: service, CABundle: ca}),
+				webhookFor("serviceaccounts", admissionv1.WebhookClientConfig{URL: &server.URL, CABundle: ca}),
+			},
 		}, metav1.CreateOptions{})
 		must(t, err)
-		eventually(t, "the webhook fails for want of a network", func() bool {
-			_, err := admin.CoreV1().Secrets("default").Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "s"}}, metav1.CreateOptions{})
+
+		anyName := metav1.ObjectMeta{GenerateName: "x"}
+		eventually(t, "the Service's webhook fails for want of a network", func() bool {
+			_, err := admin.CoreV1().Secrets("default").Create(ctx, &corev1.Secret{ObjectMeta: anyName}, metav1.CreateOptions{})
 			return err != nil && strings.Contains(err.Error(), "has-no-pod-or-service-network")
 		})
+		_, err = admin.CoreV1().ServiceAccounts("default").Create(ctx, &corev1.ServiceAccount{ObjectMeta: anyName}, metav1.CreateOptions{})
+		if !called.Load() {
+			t.Errorf("the webhook with a URL was not called: %v", err)
+		}
 	})
 
 	t.Run("the API server restarts on its port", func(t *testing.T) {
@@ -211,6 +229,14 @@ func TestBareControlPlane(t *testing.T) {
 		}
 		wantError(t, c.RestartAPIServer(ctx), "has been stopped")
 	})
+}
+
+func TestUnknownControllerIsNamed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs a control plane")
+	}
+	_, err := Start(t.Context(), Options{WithoutControllers: []string{"jbo-controller"}})
+	wantError(t, err, "kube-controller-manager stopped", "jbo-controller", "is not in the list of known controllers")
 }
 
 func TestSavedClusterMovesOffATakenPort(t *testing.T) {

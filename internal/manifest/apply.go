@@ -11,13 +11,12 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/restmapper"
 )
 
 const (
@@ -75,7 +74,7 @@ func (o Object) stage() int {
 type applier struct {
 	client    dynamic.Interface
 	discovery *discovery.DiscoveryClient
-	mapper    meta.RESTMapper
+	resources map[schema.GroupVersionKind]metav1.APIResource
 }
 
 func newApplier(ctx context.Context, cfg *rest.Config) (*applier, error) {
@@ -91,18 +90,25 @@ func newApplier(ctx context.Context, cfg *rest.Config) (*applier, error) {
 }
 
 func (a *applier) discover(ctx context.Context) error {
-	groups, err := restmapper.GetAPIGroupResourcesWithContext(ctx, a.discovery)
-	if err != nil {
+	_, lists, err := a.discovery.ServerGroupsAndResourcesWithContext(ctx)
+	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) { // one broken group spoils no other
 		return fmt.Errorf("discovering the cluster's kinds: %w", err)
 	}
-	a.mapper = restmapper.NewDiscoveryRESTMapper(groups)
+	a.resources = map[schema.GroupVersionKind]metav1.APIResource{}
+	for _, list := range lists {
+		for _, resource := range list.APIResources {
+			if isSubresource := strings.Contains(resource.Name, "/"); !isSubresource {
+				a.resources[schema.FromAPIVersionAndKind(list.GroupVersion, resource.Kind)] = resource
+			}
+		}
+	}
 	return nil
 }
 
 func (a *applier) apply(ctx context.Context, o Object) error {
 	kind := o.GroupVersionKind()
-	mapping, err := a.mapper.RESTMapping(kind.GroupKind(), kind.Version)
-	if err != nil || mapping.GroupVersionKind != kind {
+	resource, ok := a.resources[kind]
+	if !ok {
 		return o.errorAt("kind", "the cluster has no such kind in %s; check the spelling, or apply its CustomResourceDefinition too", o.GetAPIVersion())
 	}
 
@@ -112,14 +118,14 @@ func (a *applier) apply(ctx context.Context, o Object) error {
 		unstructured.RemoveNestedField(intent.Object, "metadata", field)
 	}
 	namespace := ""
-	if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
+	if resource.Namespaced {
 		namespace = cmp.Or(o.GetNamespace(), metav1.NamespaceDefault)
 	}
 	intent.SetNamespace(namespace)
 
-	err = poll(ctx, func() (again bool, err error) {
-		_, err = a.client.Resource(mapping.Resource).Namespace(namespace).
-			Apply(ctx, o.GetName(), intent, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+	client := a.client.Resource(kind.GroupVersion().WithResource(resource.Name)).Namespace(namespace)
+	err := poll(ctx, func() (again bool, err error) {
+		_, err = client.Apply(ctx, o.GetName(), intent, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
 		// A new namespace is about to be given its default ServiceAccount.
 		return apierrors.IsForbidden(err) && strings.Contains(err.Error(), `serviceaccount "default" not found`), err
 	})

@@ -51,14 +51,18 @@ func TestApply(t *testing.T) {
 		line int
 		want string
 	}{
-		"invalid value":   {widget + "spec:\n  size: 0\n", 6, `Widget "w"`},
-		"invalid in list": {pod + "    imagePullPolicy: Sometimes\n", 9, "Sometimes"},
-		"unknown field":   {pod + "    colour: red\n", 9, "colour"},
-		"wrong type":      {head + "data:\n  a: b\n  app.port: 80\n", 7, "expected string"},
-		"invalid key":     {head + "data:\n  a: b\n  c d: e\n", 7, "c d"},
-		"unknown kind":    {"apiVersion: v1\nkind: Gadget\nmetadata: {name: g}\n", 2, "no such kind"},
-		"no namespace":    {head + "  namespace: nowhere\n", 5, `"nowhere" not found`},
-		"clashing CRD":    {strings.ReplaceAll(string(crd), "widgets", "gizmos"), 8, "clash"},
+		"invalid value":      {widget + "spec:\n  size: 0\n", 6, `Widget "w"`},
+		"invalid in list":    {pod + "    imagePullPolicy: Sometimes\n", 9, "Sometimes"},
+		"unknown field":      {pod + "    colour: red\n", 9, "colour"},
+		"wrong type":         {head + "data:\n  a: b\n  app.port: 80\n", 7, "expected string"},
+		"invalid key":        {head + "data:\n  a: b\n  c d: e\n", 7, "c d"},
+		"unknown metadata":   {widget + "  remarks: checked\n", 5, "remarks"},
+		"number as text":     {widget + "spec:\n  size: '3'\n", 6, "size"},
+		"kind in lower case": {"apiVersion: v1\nkind: configmap\nmetadata: {name: g}\n", 2, "no such kind"},
+		"bad quantity":       {pod + "    resources: {limits: {cpu: lots}}\n", 1, "quantities"},
+		"unknown kind":       {"apiVersion: v1\nkind: Gadget\nmetadata: {name: g}\n", 2, "no such kind"},
+		"no namespace":       {head + "  namespace: nowhere\n", 5, `"nowhere" not found`},
+		"clashing CRD":       {strings.ReplaceAll(string(crd), "widgets", "gizmos"), 8, "clash"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			err := apply(t, string(crd)+"---\n"+test.text)

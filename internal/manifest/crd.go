@@ -62,14 +62,17 @@ func (a *applier) checkDiscovery(ctx context.Context, crd *apiextensionsv1.Custo
 			continue
 		}
 		kind := schema.GroupVersionKind{Group: crd.Spec.Group, Version: version.Name, Kind: crd.Spec.Names.Kind}
-		if _, err := a.mapper.RESTMapping(kind.GroupKind(), kind.Version); err != nil {
-			return errors.Join(err, a.discover(ctx))
+		if _, known := a.resources[kind]; !known {
+			if err := a.discover(ctx); err != nil {
+				return err
+			}
 		}
+		_, known := a.resources[kind]
 		list, err := a.discovery.ServerResourcesForGroupVersionWithContext(ctx, kind.GroupVersion().String())
 		if err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == crd.Spec.Names.Plural }) {
+		if !known || !slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == crd.Spec.Names.Plural }) {
 			return fmt.Errorf("discovery does not list it in %s", kind.GroupVersion())
 		}
 	}

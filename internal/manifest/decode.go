@@ -36,7 +36,7 @@ func (d document) decode() ([]value, error) {
 	return values, err
 }
 
-var jsonStart = regexp.MustCompile(`^[\[{\s]+"`)
+var jsonStart = regexp.MustCompile(`^[\[{\s]+["/]`)
 
 func (d document) decodeJSON() ([]value, error) {
 	var values []value
@@ -60,7 +60,8 @@ func (d document) decodeJSON() ([]value, error) {
 			if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(d.text[rest:offset]), &raw)); ok {
 				offset = rest + max(0, int(syntax.Offset)-1)
 			}
-			return nil, d.errorOnLine(lineAt(offset), "invalid JSON: %w", err)
+			number := lineAt(offset)
+			return nil, d.errorOnLine(number, "invalid JSON: %w%s", err, hint(strings.Split(d.text, "\n")[number-1]))
 		}
 		v := value{source: source{file: d.file, line: d.line + lineAt(int(decoder.InputOffset())-len(raw)) - 1}}
 		if err := kubejson.Unmarshal(raw, &v.content); err != nil {
@@ -85,7 +86,24 @@ func (d document) decodeYAML() ([]value, error) {
 		_, _, err := parseYAML(strings.Join(lines[:i+1], ""))
 		return err != nil && yamlProblem(err) == problem
 	})
-	return nil, d.errorOnLine(index+1, "invalid YAML: %s%s", problem, hint(lines[index]))
+	index, fix := blame(lines, index)
+	return nil, d.errorOnLine(index+1, "invalid YAML: %s%s", problem, fix)
+}
+
+var yamlKey = regexp.MustCompile(`:\s`)
+
+// blame returns the line to fix, and how, given the line where parsing failed.
+// Lines with no key read as one long string, so their fault shows only at the next key.
+func blame(lines []string, failed int) (index int, fix string) {
+	if strings.HasPrefix(strings.TrimLeft(lines[failed], " "), "\t") {
+		return failed, "; indent with plain spaces"
+	}
+	for i := failed; i == failed || i >= 0 && !yamlKey.MatchString(lines[i]); i-- {
+		if fix := hint(lines[i]); fix != "" {
+			return i, fix
+		}
+	}
+	return failed, ""
 }
 
 // parseYAML takes positions from one parser and values from another: kubectl's,
@@ -132,11 +150,16 @@ func yamlProblem(err error) string {
 	return problem
 }
 
+// hint suggests a fix for a line that does not parse, if its fault is a common one.
 func hint(line string) string {
-	indent := line[:len(line)-len(strings.TrimLeft(line, " \t\u00a0"))]
+	text := strings.TrimLeft(line, " \t")
 	switch {
-	case strings.ContainsAny(indent, "\t\u00a0"):
-		return "; indent with plain spaces"
+	case strings.Contains(line, noBreakSpace):
+		return "; replace no-break spaces with plain spaces"
+	case strings.HasPrefix(text, "```"):
+		return "; remove the Markdown code fence"
+	case strings.HasPrefix(text, "//"), strings.HasPrefix(text, "/*"):
+		return "; remove the comment"
 	case strings.Contains(line, "{{"):
 		return "; if this is a template, render it first"
 	}

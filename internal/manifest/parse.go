@@ -51,7 +51,7 @@ func checkKeys(s source) error {
 			if seen[child.Value] && child.Value != "<<" {
 				return at.errorAt("", `%q is set twice; remove one, or put "---" between two objects`, child.Value)
 			}
-			if child.Style == 0 && strings.HasPrefix(child.Value, "\u00a0") {
+			if child.Style == 0 && strings.HasPrefix(child.Value, noBreakSpace) {
 				return at.errorAt("", "this line is indented with no-break spaces; indent with plain spaces")
 			}
 			seen[child.Value] = true

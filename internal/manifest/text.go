@@ -11,7 +11,10 @@ import (
 	"golang.org/x/text/encoding/unicode/utf32"
 )
 
-const byteOrderMark = "\ufeff"
+const (
+	byteOrderMark = "\ufeff"
+	noBreakSpace  = "\u00a0"
+)
 
 // decodeText returns data as UTF-8 with LF line ends.
 func decodeText(file string, data []byte) (string, error) {
