@@ -24,7 +24,7 @@ type absences struct {
 
 	watched     time.Duration // how long the watch has been making progress
 	lastAdvance time.Time
-	advances    int // since the last expiry
+	untilExpiry int // in advances
 }
 
 // A floor keeps out the versions of a key up to its own, until the watch reaches it.
@@ -40,8 +40,8 @@ type tombstone struct {
 }
 
 func (a *absences) addFloor(key types.NamespacedName, version string, epoch uint32) {
-	if !reached(version, version) {
-		return // it is not decimal, so nothing can be ordered against it
+	if !isDecimal(version) {
+		return // nothing can be ordered against it
 	}
 	if a.floors == nil {
 		a.floors = map[types.NamespacedName]floor{}
@@ -67,29 +67,33 @@ func (a *absences) covers(key types.NamespacedName, version string, since uint32
 
 // excludes reports whether anything learned in the given epoch or a later one keeps e out.
 func (a *absences) excludes(e *Entry, since uint32) bool {
-	t, ok := a.tombstones[e.UID()]
-	return ok && t.epoch >= since || a.covers(e.Key(), e.ResourceVersion(), since)
+	return a.buried(e.UID(), since) || a.covers(e.Key(), e.ResourceVersion(), since)
+}
+
+// buried reports whether a UID has a tombstone from the given epoch or a later one.
+func (a *absences) buried(uid types.UID, since uint32) bool {
+	t, ok := a.tombstones[uid]
+	return ok && t.epoch >= since
 }
 
 // watchAdvanced expires absences often enough to bound them, at a constant cost per event.
 func (a *absences) watchAdvanced(version string) {
-	held := len(a.floors) + len(a.tombstones)
-	if held == 0 {
+	if len(a.floors)+len(a.tombstones) == 0 {
 		return
 	}
 	now := time.Now()
 	a.watched += min(now.Sub(a.lastAdvance), maxSilence)
 	a.lastAdvance = now
-	if a.advances++; a.advances >= held {
+	if a.untilExpiry--; a.untilExpiry < 0 {
 		a.expire(version)
 	}
 }
 
 // expire drops what a watch at that version has made needless.
 func (a *absences) expire(version string) {
-	a.advances = 0
 	a.floors = without(a.floors, func(f floor) bool { return reached(version, f.version) })
 	a.tombstones = without(a.tombstones, func(t tombstone) bool { return a.watched >= t.expires })
+	a.untilExpiry = (len(a.floors) + len(a.tombstones)) / 2
 }
 
 // dropBefore drops what was learned before an epoch.

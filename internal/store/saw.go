@@ -14,7 +14,12 @@ func (s *Store) Saw(object wire.Object) error {
 			return !reached(s.version, e.ResourceVersion()) && s.isNews(e, current)
 		},
 		done: func(e *Entry, admitted bool) {
-			if !admitted {
+			switch {
+			case admitted:
+			case s.absences.buried(e.UID(), 0) && isDecimal(e.ResourceVersion()):
+				// The object is gone, but it shows that whatever had its name before is gone too.
+				s.noteAbsent(e.Key(), e.ResourceVersion())
+			default:
 				s.listing.setAside(e.Key(), e.ResourceVersion(), object)
 			}
 		},
@@ -26,6 +31,10 @@ func (s *Store) Saw(object wire.Object) error {
 func (s *Store) SawAbsent(key types.NamespacedName, resourceVersion string) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	s.noteAbsent(key, resourceVersion)
+}
+
+func (s *Store) noteAbsent(key types.NamespacedName, resourceVersion string) {
 	current := s.postings.find(key)
 	if reached(s.version, resourceVersion) || s.absences.covers(key, resourceVersion, 0) ||
 		current != nil && reached(current.entry.ResourceVersion(), resourceVersion) {

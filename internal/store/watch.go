@@ -76,6 +76,8 @@ func sameVersion(a, b *Entry) bool {
 	return a.UID() == b.UID() && a.ResourceVersion() == b.ResourceVersion()
 }
 
+func isDecimal(version string) bool { return reached(version, version) }
+
 // before reports whether version a is known to be older than b.
 func before(a, b string) bool {
 	order, ok := wire.CompareVersions(a, b)
