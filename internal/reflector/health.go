@@ -7,9 +7,18 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/settle-k8s/settle/internal/wire"
 )
 
-// health reports every failure, and logs only where one starts, changes or ends.
+// The first watch of a custom resource is told to come back in a second, while
+// the server fills its cache. So a few short waits are not yet a failure.
+const (
+	toleratedWaits = 3
+	shortWait      = 2 * time.Second
+)
+
+// health reports failures, and logs only where one starts, changes or ends.
 type health struct {
 	log    *slog.Logger
 	report func(error) // may be nil
@@ -18,9 +27,15 @@ type health struct {
 	cause    string // of the current failure; empty if there is none
 	since    time.Time
 	midWatch bool
+	waits    int // short ones, since the server last delivered
 }
 
 func (h *health) failed(err error, midWatch bool) {
+	if apierrors.IsTooManyRequests(err) && wire.RetryAfter(err) <= shortWait && h.waits < toleratedWaits {
+		h.waits++
+		h.midWatch = midWatch
+		return
+	}
 	if h.cause == "" {
 		h.since = time.Now()
 	}
@@ -44,6 +59,7 @@ func (h *health) connected() {
 
 // working notes that the server has delivered something.
 func (h *health) working() {
+	h.waits, h.midWatch = 0, false
 	if h.ok {
 		return
 	}

@@ -132,6 +132,7 @@ type deliveryError struct{ err error }
 func (e *deliveryError) Error() string { return "cannot store an object: " + e.err.Error() }
 
 func (r *Reflector) deliver(obj wire.Object, to func(wire.Object) error) (err error) {
+	r.noteContact()
 	if r.cfg.Transform != nil {
 		obj, err = r.cfg.Transform(obj)
 	}

@@ -33,8 +33,8 @@ type Config struct {
 
 	// Health, if set, is called with nil when the first list has been stored and
 	// after each recovery, and with the error of each failed attempt. Watches that
-	// end or expire, and the fallback to paging, are not failures. A missing kind
-	// is a *meta.NoKindMatchError, never a NotFound.
+	// end or expire, the fallback to paging and a moment's throttling are not
+	// failures. A missing kind is a *meta.NoKindMatchError, never a NotFound.
 	Health func(error)
 }
 

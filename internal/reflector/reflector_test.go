@@ -329,6 +329,18 @@ func TestFailures(t *testing.T) {
 		r.wantHealth("ok failed ok")
 	})
 
+	story(t, "a server that is filling its cache is not failing, until that lasts", func(t *testing.T, r *rig) {
+		r.faults.Times(toleratedWaits, watches, faults.Throttle(time.Second))
+		r.start(t.Context())
+		pass(toleratedWaits * time.Second)
+		r.wantHealth("ok")
+		r.wantLogged("\n", 0)
+		r.faults.Times(toleratedWaits+1, watches, faults.Throttle(time.Second))
+		r.faults.CutWatches(widgets)
+		pass(time.Minute)
+		r.wantHealth("ok failed ok")
+	})
+
 	story(t, "a streaming list that is asked to wait does not page", func(t *testing.T, r *rig) {
 		r.faults.Once(watches, faults.Throttle(time.Second))
 		r.answerOnce(errorFrame(statusJSON(503, "ServiceUnavailable", `"retryAfterSeconds":2`)))

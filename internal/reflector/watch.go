@@ -88,6 +88,7 @@ func (r *Reflector) storeChanges(w *wire.Watch) error {
 		}
 		switch event.Type {
 		case watch.Bookmark:
+			r.noteContact()
 			r.cfg.Store.Bookmark(event.ResourceVersion)
 		case watch.Deleted:
 			err = r.deliver(event.Object, r.cfg.Store.Remove)
@@ -97,7 +98,6 @@ func (r *Reflector) storeChanges(w *wire.Watch) error {
 		if err != nil {
 			return err
 		}
-		r.noteContact()
 		r.health.working()
 	}
 }
