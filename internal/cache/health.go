@@ -1,0 +1,67 @@
+package cache
+
+import (
+	"errors"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+)
+
+var (
+	errFirstList = errors.New("the first list has not ended")
+	errStopped   = errors.New("the manager has stopped")
+)
+
+// health is the latest news of one watch. The zero value has none.
+type health struct {
+	mu      sync.Mutex
+	synced  bool
+	err     error
+	changed chan struct{}
+}
+
+// set records an attempt's result, and reports whether it made the watch readable after a failure.
+func (h *health) set(err error) (recovered bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	recovered = err == nil && h.err != nil && h.refusal() != nil
+	h.synced, h.err = h.synced || err == nil, err
+	if h.changed != nil {
+		close(h.changed)
+		h.changed = nil
+	}
+	return recovered
+}
+
+func (h *health) stop() { h.set(errStopped) }
+
+// readable returns why the store must not be read, and a channel that closes on news.
+func (h *health) readable() (changed <-chan struct{}, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err = h.refusal(); err != nil && h.changed == nil {
+		h.changed = make(chan struct{})
+	}
+	return h.changed, err
+}
+
+// refusal lets reads go on through an outage, which ends by itself, but not once
+// the server has said no: that store would go stale without anyone noticing.
+func (h *health) refusal() error {
+	switch {
+	case h.err == nil && !h.synced:
+		return errFirstList
+	case !h.synced && apierrors.IsTooManyRequests(h.err): // the server's own cache is still filling
+		return errFirstList
+	case !h.synced, apierrors.IsForbidden(h.err), meta.IsNoMatchError(h.err):
+		return h.err
+	}
+	return nil
+}
+
+func (h *health) state() (synced bool, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.synced, h.err
+}

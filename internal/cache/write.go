@@ -1,0 +1,171 @@
+package cache
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/settle-k8s/settle/internal/store"
+	"github.com/settle-k8s/settle/internal/track"
+	"github.com/settle-k8s/settle/internal/wire"
+)
+
+// A Write is a request that changes the object at Key.
+type Write struct {
+	wire.Request
+	Key          types.NamespacedName
+	DryRun       bool
+	Precondition string     // the resourceVersion that the server will check, if any
+	Run          *track.Run // of the pass that writes, if any
+}
+
+// returnsObject reports whether requests to subresource return the object itself.
+func returnsObject(subresource string) bool {
+	switch subresource {
+	case "", "status", "finalize", "approval", "ephemeralcontainers", "resize":
+		return true
+	}
+	return false
+}
+
+// ReturnsObject reports whether the reply is the object at Key, and not, say, its Scale.
+func (w Write) ReturnsObject() bool { return returnsObject(w.Subresource) }
+
+// Write sends w. Once it returns, every read shows w's effect or something newer.
+func (c *Cache) Write(ctx context.Context, w Write) (wire.Reply, error) {
+	gvk := w.Resource.Kind
+	if w.ReturnsObject() {
+		w.Format = c.Format(gvk)
+	}
+	before := c.held(gvk.GroupKind(), w.Key)
+	reply, err := c.Client.Do(ctx, w.Request)
+	switch {
+	case w.DryRun:
+	case err != nil:
+		if wire.OutcomeUnknown(err) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) {
+			c.Doubt(gvk.GroupKind(), w.Key)
+		}
+	case w.Method == http.MethodDelete && reply.Status != nil && reply.Status.Details != nil:
+		c.deleted(gvk.GroupKind(), w.Key, reply.Status.Details.UID, before)
+	case reply.Status != nil || !w.ReturnsObject():
+		c.Doubt(gvk.GroupKind(), w.Key)
+	default:
+		if c.wrote(w, reply, before) != nil {
+			c.Doubt(gvk.GroupKind(), w.Key)
+		}
+	}
+	if err == nil {
+		for _, p := range c.holding(gvk.GroupKind(), w.Key.Namespace) {
+			_ = p.resolve(ctx, w.Key) // the write succeeded; a doubt that stays is the next read's
+		}
+	}
+	return reply, err
+}
+
+// Doubt makes the next read that could see key ask the server first.
+func (c *Cache) Doubt(gk schema.GroupKind, key types.NamespacedName) {
+	for _, p := range c.holding(gk, key.Namespace) {
+		p.doubt(key)
+	}
+}
+
+// wrote takes in a reply that holds the object.
+func (c *Cache) wrote(w Write, reply wire.Reply, before []*store.Entry) error {
+	gvk := w.Resource.Kind
+	m, err := reply.Object.Meta()
+	if err != nil {
+		return err
+	}
+	if m.Terminating || w.Method == http.MethodDelete {
+		// A reply can show an object that the same request removed.
+		var whole metav1.PartialObjectMetadata
+		if err := reply.Object.Decode(gvk, &whole); err != nil {
+			return err
+		}
+		grace := whole.DeletionGracePeriodSeconds
+		switch {
+		case len(whole.Finalizers) > 0 || grace != nil && *grace > 0:
+		case m.Terminating && (grace == nil || gvk.GroupKind() == schema.GroupKind{Kind: "Namespace"}): // held by something else, or not
+			c.Doubt(gvk.GroupKind(), w.Key)
+			return nil
+		default:
+			c.deleted(gvk.GroupKind(), w.Key, m.UID, before)
+			return nil
+		}
+	}
+	if w.Method != http.MethodDelete { // a pass that deletes goes on to wait for the result
+		w.Run.Wrote(track.Write{UID: m.UID, ResourceVersion: m.ResourceVersion, Created: reply.Code == http.StatusCreated, Precondition: w.Precondition})
+	}
+	return c.learn(gvk, reply.Object, w.Run != nil)
+}
+
+// held returns what each store that could hold key has under it.
+func (c *Cache) held(gk schema.GroupKind, key types.NamespacedName) (entries []*store.Entry) {
+	for _, p := range c.holding(gk, key.Namespace) {
+		e, _ := p.store.Get(key)
+		entries = append(entries, e)
+	}
+	return entries
+}
+
+// deleted leaves a tombstone for uid. before is what the stores held before the request.
+func (c *Cache) deleted(gk schema.GroupKind, key types.NamespacedName, uid types.UID, before []*store.Entry) {
+	parts := c.holding(gk, key.Namespace)
+	// A store that had not seen this object may show its predecessor, now or soon.
+	unseen := len(before) != len(parts) || slices.ContainsFunc(before, func(e *store.Entry) bool { return e == nil || e.UID() != uid })
+	for _, p := range parts {
+		if unseen {
+			p.doubt(key)
+		}
+		if uid != "" {
+			p.store.SawDeleted(key, uid)
+		}
+	}
+}
+
+// learn passes an object that the server returned to the stores of its kind.
+func (c *Cache) learn(gvk schema.GroupVersionKind, obj wire.Object, keepBody bool) error {
+	m, err := obj.Meta()
+	if err != nil {
+		return err
+	}
+	key := keyOf(m)
+	for _, p := range c.holding(gvk.GroupKind(), m.Namespace) {
+		e, _ := p.store.Get(key)
+		known := e != nil && e.UID() == m.UID && e.ResourceVersion() == m.ResourceVersion
+		if !known && (p.kind.gvk != gvk || p.Fields != "") { // only the server can convert it, or place it
+			p.doubt(key)
+			continue
+		}
+		if !known {
+			if err := p.place(obj, m); err != nil {
+				return err
+			}
+		}
+		if keepBody && p.kind.scope.OnDemand && p.kind.gvk == gvk {
+			p.keepBody(wire.Object{Encoding: obj.Encoding, Data: slices.Clone(obj.Data)}, m)
+		}
+	}
+	return nil
+}
+
+// place stores obj, or its absence if the label selector leaves it out.
+func (p *partition) place(obj wire.Object, m wire.Meta) error {
+	if selector := p.kind.scope.Labels; selector != nil {
+		var whole metav1.PartialObjectMetadata
+		if err := obj.Decode(p.kind.gvk, &whole); err != nil {
+			return err
+		}
+		if !selector.Matches(labels.Set(whole.Labels)) {
+			p.store.SawAbsent(keyOf(m), m.ResourceVersion)
+			return nil
+		}
+	}
+	return p.saw(obj)
+}

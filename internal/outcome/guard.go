@@ -1,0 +1,44 @@
+package outcome
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+)
+
+// patience is how long a function may go on after its context has ended.
+const patience = 2 * time.Second
+
+// Recover calls f, and returns a panic in it as a *Panic.
+func Recover(f func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = &Panic{Value: fmt.Sprint(value), Stack: debug.Stack()}
+		}
+	}()
+	return f()
+}
+
+// Guard calls f like Recover, but stops waiting for an f that ignores the end of
+// ctx. It then returns an error and stuck, which is closed if f ever returns.
+func Guard(ctx context.Context, f func() error) (stuck <-chan struct{}, err error) {
+	done := make(chan struct{})
+	result := errors.New("the function ended its goroutine without returning")
+	go func() {
+		defer close(done)
+		result = Recover(f)
+	}()
+	select {
+	case <-done:
+		return nil, result
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+		return nil, result
+	case <-time.After(patience):
+		return done, Declare(Degraded, "Timeout", "still running %v after its context ended (%w); pass ctx to whatever blocks", patience, context.Cause(ctx))
+	}
+}
