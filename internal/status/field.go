@@ -1,0 +1,109 @@
+package status
+
+import (
+	"reflect"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Same reports whether a and b, of one Go type, have the same status.
+func Same(a, b runtime.Object) bool {
+	if u, ok := a.(*unstructured.Unstructured); ok {
+		return reflect.DeepEqual(u.Object["status"], b.(*unstructured.Unstructured).Object["status"])
+	}
+	first, second := jsonField(reflect.ValueOf(a), "status"), jsonField(reflect.ValueOf(b), "status")
+	return !first.IsValid() || reflect.DeepEqual(first.Interface(), second.Interface())
+}
+
+// Move gives to the status of from, of the same Go type. The two then share it.
+func Move(to, from runtime.Object) {
+	if u, ok := to.(*unstructured.Unstructured); ok {
+		delete(u.Object, "status")
+		if value, ok := from.(*unstructured.Unstructured).Object["status"]; ok {
+			u.Object["status"] = value
+		}
+	} else if target := jsonField(reflect.ValueOf(to), "status"); target.IsValid() {
+		target.Set(jsonField(reflect.ValueOf(from), "status"))
+	}
+}
+
+// SetObservedGeneration sets status.observedGeneration if obj's type has it.
+//
+// Whether an unstructured object's schema has it is unknown. It is offered along
+// with other changes and then kept up, so a schema that prunes it costs no write.
+func SetObservedGeneration(obj, saved runtime.Object, generation int64) {
+	if u, ok := obj.(*unstructured.Unstructured); ok {
+		_, known, _ := unstructured.NestedFieldNoCopy(u.Object, "status", "observedGeneration")
+		if known || !Same(obj, saved) {
+			statusOf(u)["observedGeneration"] = generation
+		}
+		return
+	}
+	switch target := jsonField(jsonField(reflect.ValueOf(obj), "status"), "observedGeneration"); {
+	case !target.IsValid():
+	case target.CanInt():
+		target.SetInt(generation)
+	case target.Type() == reflect.TypeFor[*int64]():
+		target.Set(reflect.ValueOf(&generation))
+	}
+}
+
+// jsonField returns the field of a struct that is encoded as name, if there is one.
+func jsonField(value reflect.Value, name string) reflect.Value {
+	if value.Kind() == reflect.Pointer {
+		value = value.Elem()
+	}
+	if value.Kind() != reflect.Struct {
+		return reflect.Value{}
+	}
+	for i := range value.NumField() {
+		field := value.Type().Field(i)
+		tag, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if tag == name && field.IsExported() {
+			return value.Field(i)
+		}
+		if tag == "" && field.Anonymous {
+			if inlined := jsonField(value.Field(i), name); inlined.IsValid() {
+				return inlined
+			}
+		}
+	}
+	return reflect.Value{}
+}
+
+type conditionList struct {
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// UnstructuredConditions returns the conditions at status.conditions.
+func UnstructuredConditions(u *unstructured.Unstructured) ([]metav1.Condition, error) {
+	raw, _, _ := unstructured.NestedFieldNoCopy(u.Object, "status", "conditions")
+	var list conditionList
+	err := runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"conditions": raw}, &list)
+	return list.Conditions, err
+}
+
+// SetUnstructuredConditions stores conditions at status.conditions, unless they are there already.
+func SetUnstructuredConditions(u *unstructured.Unstructured, conditions []metav1.Condition) error {
+	if current, err := UnstructuredConditions(u); err == nil && equality.Semantic.DeepEqual(current, conditions) {
+		return nil
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&conditionList{conditions})
+	if err == nil {
+		statusOf(u)["conditions"] = content["conditions"]
+	}
+	return err
+}
+
+func statusOf(u *unstructured.Unstructured) map[string]any {
+	status, ok := u.Object["status"].(map[string]any)
+	if !ok {
+		status = map[string]any{}
+		u.Object["status"] = status
+	}
+	return status
+}
