@@ -1,0 +1,90 @@
+package settle
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// This file keeps a pass's notes on what it read, which Ensure and Prune consult.
+// Reads and writes call these methods also on the nil pass of a Client.
+
+type objectID struct {
+	kind schema.GroupKind
+	key  Key
+}
+
+// A sighting is what a pass knows of an object that it fetched by name, or tried to ensure.
+type sighting struct {
+	fetched         bool
+	resourceVersion string // empty if it was absent
+}
+
+// hide keeps obj's values, if it is a Secret, out of what the pass reports.
+func (p *Pass) hide(obj runtime.Object) {
+	if p != nil {
+		p.secrets.Add(obj)
+	}
+}
+
+// fetched notes a Get of an object, which is nil if absent.
+func (p *Pass) fetched(kind schema.GroupKind, key Key, obj Object) {
+	if p == nil {
+		return
+	}
+	p.hide(obj)
+	s := sighting{fetched: true}
+	if obj != nil {
+		s.resourceVersion = obj.GetResourceVersion()
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.named[objectID{kind, key}] = s
+}
+
+// wrote notes the reply to a write, which is nil if it held no object.
+func (p *Pass) wrote(kind schema.GroupKind, key Key, reply Object) {
+	if p == nil {
+		return
+	}
+	p.hide(reply)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if id := (objectID{kind, key}); p.named[id].fetched {
+		p.named[id] = sighting{}
+		if reply != nil {
+			p.named[id] = sighting{fetched: true, resourceVersion: reply.GetResourceVersion()}
+		}
+	}
+}
+
+// spare keeps id from Prune, and returns what the pass knew of it.
+func (p *Pass) spare(id objectID) sighting {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.named[id]
+	p.named[id] = s
+	return s
+}
+
+func (p *Pass) isSpared(id objectID) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, spared := p.named[id]
+	return spared
+}
+
+// failedRead notes that the pass's picture is incomplete, and returns err.
+func (p *Pass) failedRead(err error) error {
+	if p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.readFailure = err
+	}
+	return err
+}
+
+func (p *Pass) lastFailedRead() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.readFailure
+}

@@ -1,0 +1,104 @@
+package settle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/settle-k8s/settle/internal/cache"
+	"github.com/settle-k8s/settle/internal/outcome"
+	"github.com/settle-k8s/settle/internal/owner"
+	"github.com/settle-k8s/settle/internal/store"
+)
+
+// A Reader is a *[Client], or a *[Pass], which also remembers what was read and
+// runs its key again when that changes.
+//
+// The first read of a kind starts its watch and waits for it. While the manager
+// is not running, reads are live. Reads of one object never go back in time, but
+// reads of several are not a snapshot. The caller owns what it gets.
+type Reader interface {
+	reader() (*Manager, *Pass)
+}
+
+// Get returns the object of type T at key. If there is none, the error satisfies
+// apierrors.IsNotFound. No other failure does: an object that cannot be read is
+// never taken for deleted.
+func Get[T Object](ctx context.Context, r Reader, key Key, opts ...ReadOption) (T, error) {
+	var none T
+	m, p := r.reader()
+	read, _, err := planRead[T](m, p, "Get", opts)
+	if err != nil {
+		return none, p.failedRead(err)
+	}
+	obj, err := m.cache.Get(ctx, read, key)
+	switch {
+	case err == nil:
+		if read.Subresource == "" {
+			p.fetched(read.Kind.GroupKind(), KeyOf(obj.(T)), obj.(T))
+		}
+		return obj.(T), nil
+	case apierrors.IsNotFound(err):
+		p.fetched(read.Kind.GroupKind(), key, nil)
+		return none, &outcome.Declared{
+			State: outcome.Blocked, Reason: "NotFound", Unwatched: !m.cache.Tracks(read, key),
+			Err: fmt.Errorf("%s: %w", owner.Describe(read.Kind.Kind, key), err),
+		}
+	}
+	return none, p.failedRead(err)
+}
+
+// List returns the objects of type T that match every option, sorted by
+// namespace and name. If some cannot be read, it returns the rest, and an error
+// that names them.
+func List[T Object](ctx context.Context, r Reader, opts ...ReadOption) ([]T, error) {
+	var objects []T
+	var errs []error
+	for obj, err := range scan[T](ctx, r, "List", (*cache.Cache).List, opts) {
+		if err != nil {
+			errs = append(errs, err)
+		} else {
+			objects = append(objects, obj)
+		}
+	}
+	if len(errs) == 1 {
+		return objects, errs[0]
+	}
+	return objects, errors.Join(errs...)
+}
+
+// All is [List] for a large kind: it yields one object at a time, in constant
+// memory, as each is when its turn comes. It yields an error for an object that
+// cannot be read and goes on; any other error is the last value.
+func All[T Object](ctx context.Context, r Reader, opts ...ReadOption) iter.Seq2[T, error] {
+	return scan[T](ctx, r, "All", (*cache.Cache).Walk, opts)
+}
+
+type lister func(*cache.Cache, context.Context, cache.Read, store.Query, cache.Yield)
+
+func scan[T Object](ctx context.Context, r Reader, call string, list lister, opts []ReadOption) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var none T
+		m, p := r.reader()
+		read, query, err := planRead[T](m, p, call, opts)
+		if err != nil {
+			yield(none, p.failedRead(err))
+			return
+		}
+		list(m.cache, ctx, read, query, func(obj runtime.Object, err error) bool {
+			if err != nil {
+				return yield(none, p.failedRead(err))
+			}
+			// The index also finds objects that merely copied a child's label.
+			if query.Owner != "" && !owner.Names(read.Kind.GroupKind(), obj.(T), query.Owner) {
+				return true
+			}
+			p.hide(obj)
+			return yield(obj.(T), nil)
+		})
+	}
+}

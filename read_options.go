@@ -1,0 +1,140 @@
+package settle
+
+import (
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/settle-k8s/settle/internal/cache"
+	"github.com/settle-k8s/settle/internal/store"
+)
+
+// A ReadOption changes a [Get], [List] or [All]. One that does not apply to the
+// call, or contradicts another, makes it fail.
+type ReadOption interface {
+	applyToRead(*readOptions) error
+}
+
+type readOptions struct {
+	call        string
+	query       store.Query
+	kind        schema.GroupVersionKind
+	live        bool
+	untracked   bool
+	subresource subresource
+}
+
+type readOption func(*readOptions) error
+
+func (f readOption) applyToRead(o *readOptions) error { return f(o) }
+
+// filter returns an option that narrows a list.
+func filter(name string, narrow func(*store.Query) error) ReadOption {
+	return readOption(func(o *readOptions) error {
+		if o.call == "Get" {
+			return fmt.Errorf("%s narrows a list, and Get takes a key; remove it, or use List", name)
+		}
+		return narrow(&o.query)
+	})
+}
+
+// setOnce sets a query's field, unless an earlier option set it to something else.
+func setOnce[V comparable](option string, field *V, value V) error {
+	var unset V
+	if *field != unset && *field != value {
+		return fmt.Errorf("%s is given twice, as %v and %v; make a list for each", option, *field, value)
+	}
+	*field = value
+	return nil
+}
+
+// InNamespace lists one namespace. The empty one stands for all that are cached.
+func InNamespace(namespace string) ReadOption {
+	return filter("InNamespace", func(q *store.Query) error { return setOnce("InNamespace", &q.Namespace, namespace) })
+}
+
+// Matching lists the objects whose labels match selector. Given twice, both must match.
+func Matching(selector labels.Selector) ReadOption {
+	return filter("Matching", func(q *store.Query) error {
+		if selector == nil {
+			return errors.New("the selector in Matching is nil; pass labels.Everything(), or leave the option out")
+		}
+		if requirements, selectable := selector.Requirements(); q.Labels != nil && selectable {
+			q.Labels = q.Labels.Add(requirements...)
+		} else {
+			q.Labels = selector
+		}
+		return nil
+	})
+}
+
+// OwnedBy lists the children of owner: the objects with an owner reference to
+// it, and those that [Pass.Ensure] made for it without one.
+func OwnedBy(owner Object) ReadOption {
+	return filter("OwnedBy", func(q *store.Query) error {
+		if isNil(owner) || owner.GetUID() == "" {
+			return errors.New("the owner in OwnedBy has no UID; pass an object that was read from the cluster")
+		}
+		return setOnce("OwnedBy", &q.Owner, owner.GetUID())
+	})
+}
+
+// ByIndex lists the objects that the named [Index] files under value.
+func ByIndex(name, value string) ReadOption {
+	return filter("ByIndex", func(q *store.Query) error {
+		if name == "" || q.Index != "" {
+			return errors.New("a list takes one ByIndex, with the Name of an index; to combine two, index their joined values")
+		}
+		q.Index, q.Value = name, value
+		return nil
+	})
+}
+
+// OfKind names the kind of an unstructured or metadata-only read.
+func OfKind(kind schema.GroupVersionKind) ReadOption {
+	return readOption(func(o *readOptions) error { return setOnce("OfKind", &o.kind, kind) })
+}
+
+// Live asks the server instead of the cache, and is not bound by its selectors
+// or to its namespaces. A pass still depends on what it read, and for that the
+// kind is watched. Add [Untracked] to read without any watch.
+func Live() ReadOption {
+	return readOption(func(o *readOptions) error { o.live = true; return nil })
+}
+
+// Untracked keeps a pass from depending on this read. A [Client] tracks no
+// reads, so there it changes nothing.
+func Untracked() ReadOption {
+	return readOption(func(o *readOptions) error { o.untracked = true; return nil })
+}
+
+// planRead turns the options of a call into a read of the cache. p is nil for a Client.
+func planRead[T Object](m *Manager, p *Pass, call string, opts []ReadOption) (cache.Read, store.Query, error) {
+	var like T
+	o := readOptions{call: call}
+	for _, opt := range opts {
+		if opt == nil {
+			return cache.Read{}, o.query, fmt.Errorf("%s was given a nil option; leave it out", call)
+		}
+		if err := opt.applyToRead(&o); err != nil {
+			return cache.Read{}, o.query, err
+		}
+	}
+	read := cache.Read{Like: like, Live: o.live, Subresource: o.subresource.name}
+	var err error
+	if read.Kind, err = kindOf[T](&m.kinds, o.kind, "settle.OfKind"); err == nil && o.subresource.name != "" {
+		read.Kind, err = m.kinds.of(o.subresource.of)
+	}
+	if err == nil && o.query.Index != "" && !m.cache.HasIndex(read.Kind, o.query.Index) {
+		err = fmt.Errorf("%s has no index named %q; add it with RegisterIndex before Run", read.Kind.Kind, o.query.Index)
+	}
+	if err == nil && p != nil {
+		err = p.usable()
+		if !o.untracked {
+			read.Run = p.run
+		}
+	}
+	return read, o.query, err
+}

@@ -1,0 +1,113 @@
+package settle
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/settle-k8s/settle/internal/cache"
+	"github.com/settle-k8s/settle/internal/queue"
+	"github.com/settle-k8s/settle/internal/wire"
+)
+
+const (
+	// A generated name is made as the server would make it.
+	maxNamePrefix    = 58
+	nameSuffixLength = 5
+	maxGeneratedName = 8
+
+	maxResends = 3
+	// commitWindow is how long after it was sent a request could still be
+	// committed: the server's timeout for requests, and a margin.
+	commitWindow = 70 * time.Second
+)
+
+func (w writer) create(ctx context.Context, obj Object, opts []WriteOption) error {
+	wr, err := w.plan(ctx, "Create", obj, opts)
+	if err != nil {
+		return err
+	}
+	wr.Method = http.MethodPost
+	if wr.Subresource == "" {
+		wr.Name = ""
+		if err := w.pass.confirmOwnerIfInDoubt(ctx); err != nil {
+			return err
+		}
+	}
+	if wr.Key.Name != "" {
+		if err := wr.encodeWhole(); err != nil {
+			return err
+		}
+		return w.send(ctx, wr)
+	}
+	prefix := obj.GetGenerateName()
+	for range maxGeneratedName {
+		wr.Key.Name = prefix[:min(len(prefix), maxNamePrefix)] + rand.String(nameSuffixLength)
+		if err = wr.encodeWhole(); err != nil {
+			break
+		}
+		if err = w.send(ctx, wr); wire.OutcomeUnknown(err) && !wr.DryRun {
+			return w.resend(ctx, wr, err)
+		}
+		if !apierrors.IsAlreadyExists(err) {
+			break
+		}
+	}
+	return err
+}
+
+// resend repeats a create of unknown outcome under the same generated name, so
+// that however the requests interleave there is one object.
+func (w writer) resend(ctx context.Context, wr *write, err error) error {
+	for attempt := 0; attempt < maxResends && ctx.Err() == nil; attempt++ {
+		select {
+		case <-ctx.Done():
+			continue
+		case <-time.After(queue.Backoff(attempt, time.Second)):
+		}
+		switch err = w.send(ctx, wr); {
+		case apierrors.IsAlreadyExists(err):
+			created, err := w.readLive(ctx, wr)
+			if err != nil {
+				return err
+			}
+			return w.fill(wr, created)
+		case err == nil || wasAnswered(err) && !wire.OutcomeUnknown(err):
+			return err
+		}
+	}
+	wr.obj.SetName(wr.Key.Name) // for a caller who tries again
+	if w.pass != nil && !wasAnswered(err) {
+		w.pass.runner.remember(w.pass.key, unansweredCreate{wr.Write, time.Now().Add(commitWindow)})
+	}
+	return err
+}
+
+// wasAnswered reports whether err says that the server is done with the request.
+func wasAnswered(err error) bool {
+	_, refused := errors.AsType[*apierrors.StatusError](err)
+	return refused && !apierrors.IsTimeout(err)
+}
+
+// An unansweredCreate may yet be committed. Until that is settled its key must
+// not run, or the pass would count one child too few and make another.
+type unansweredCreate struct {
+	write cache.Write
+	until time.Time
+}
+
+// settle resends the create, or once it is too old to be committed has the next read look.
+func (u unansweredCreate) settle(ctx context.Context, p *Pass) error {
+	if time.Now().Before(u.until) {
+		u.write.Run, u.write.Guard = nil, p.writable
+		if _, err := p.m.cache.Write(ctx, u.write); err != nil && !wasAnswered(err) {
+			return err
+		}
+	}
+	p.m.cache.Doubt(u.write.Resource.Kind.GroupKind(), u.write.Key)
+	return nil
+}
