@@ -104,7 +104,7 @@ func (t *transport) intercept(req *http.Request, info Request) (*http.Response, 
 		return nil, connectionRefused()
 	}
 	t.noteList(info)
-	return nil, nil //nolint:nilnil // neither an answer nor a failure
+	return nil, nil
 }
 
 // forward sends a request that Sever can break.

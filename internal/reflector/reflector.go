@@ -63,10 +63,10 @@ type Reflector struct {
 }
 
 // New returns a Reflector that does nothing until it is run.
-func New(cfg Config) *Reflector { return newSeeded(cfg, rand.Uint64()) } //nolint:gosec // for jitter
+func New(cfg Config) *Reflector { return newSeeded(cfg, rand.Uint64()) }
 
 func newSeeded(cfg Config, seed uint64) *Reflector {
-	jitter := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // nothing secret
+	jitter := rand.New(rand.NewPCG(seed, 0))
 	log := cmp.Or(cfg.Log, slog.Default()).With("kind", cfg.Kind.GroupKind().String())
 	if cfg.Namespace != "" {
 		log = log.With("namespace", cfg.Namespace)

@@ -56,7 +56,7 @@ func (r *response) Read(p []byte) (int, error) {
 		defer r.stall.Stop()
 	}
 	n, err := r.body.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // a reader's EOF is never wrapped
+	if err != nil && err != io.EOF {
 		err = &connectionError{server: r.server, err: r.explain(err), sent: true}
 	}
 	return n, err

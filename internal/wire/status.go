@@ -51,7 +51,7 @@ func (r *response) refusal(call call) *apierrors.StatusError {
 	encoding, _ := replyEncoding(r.header)
 	var refusal *apierrors.StatusError
 	if _, status, err := parseReply(encoding, body); err == nil && status != nil {
-		status.Code = cmp.Or(status.Code, int32(r.code)) //nolint:gosec // three digits
+		status.Code = cmp.Or(status.Code, int32(r.code))
 		refusal = &apierrors.StatusError{ErrStatus: *status}
 	} else {
 		text := "unknown"
@@ -64,7 +64,7 @@ func (r *response) refusal(call call) *apierrors.StatusError {
 		if refusal.ErrStatus.Details == nil {
 			refusal.ErrStatus.Details = &metav1.StatusDetails{}
 		}
-		refusal.ErrStatus.Details.RetryAfterSeconds = int32(min(seconds, math.MaxInt32)) //nolint:gosec // clamped
+		refusal.ErrStatus.Details.RetryAfterSeconds = int32(min(seconds, math.MaxInt32))
 	}
 	return refusal
 }
