@@ -1,6 +1,9 @@
 package store
 
 import (
+	"math"
+	"strings"
+
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -26,26 +29,36 @@ func (s *Store) compress(e *Entry, text []byte, work *scratch) {
 	}
 }
 
-// mostSimilar guesses which neighbour is most like e: one with the same owners, and of those the
-// closest in size, which is likely to be at the same stage of its life. An earlier version of e itself
-// would not do: as a base it would stay in memory for e's sake alone.
+// mostSimilar guesses which neighbour is most like e: the closest kin, and of those the closest in size,
+// which is likely to be at the same stage of its life. An earlier version of e itself would not do:
+// as a base it would stay in memory for e's sake alone.
 func (s *Store) mostSimilar(e *Entry, size int) (best *Entry) {
-	bestDistance := 0
+	var bestKinship, bestDistance int
 	for slot := range s.postings.around(everything, e.Key(), neighbours) {
 		other := slot.entry
 		body := other.body.Load()
 		if body == nil || other.encoding != e.encoding || other.Key() == e.Key() || s.packer.outdated(body) {
 			continue
 		}
-		distance := max(size-int(body.size), int(body.size)-size)
-		if !sameOwners(other, e) {
-			distance += MaxObjectBytes
-		}
-		if best == nil || distance < bestDistance {
-			best, bestDistance = other, distance
+		kin, distance := kinship(e, other), max(size-int(body.size), int(body.size)-size)
+		if best == nil || kin > bestKinship || kin == bestKinship && distance < bestDistance {
+			best, bestKinship, bestDistance = other, kin, distance
 		}
 	}
 	return best
+}
+
+// siblings is the kinship of objects that have the same owners.
+const siblings = math.MaxInt
+
+// kinship is higher for objects that are more likely to be alike. Short of siblings, it is the number
+// of words that their names start with in common.
+func kinship(a, b *Entry) int {
+	if sameOwners(a, b) {
+		return siblings
+	}
+	ours, theirs := a.Key().Name, b.Key().Name
+	return strings.Count(ours[:commonPrefix([]byte(ours), []byte(theirs))], "-")
 }
 
 // shareTags lets e use a neighbour's copy of the same labels and owners. e is not yet published.

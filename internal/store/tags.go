@@ -41,10 +41,11 @@ func (t tags) cut() (piece, rest tags) {
 	return t[n : n+int(size)], t[n+int(size):]
 }
 
+// sameOwners reports whether two objects have owners, and the same ones.
 func sameOwners(a, b *Entry) bool {
 	ours, _ := a.tags.cut()
 	theirs, _ := b.tags.cut()
-	return ours == theirs
+	return ours != "" && ours == theirs
 }
 
 func (t tags) owners() iter.Seq[types.UID] {
