@@ -1,0 +1,8 @@
+apiVersion: db.example.com/v1
+kind: Database
+metadata:
+  name: my-prod-db
+spec:
+  members: 2
+  version: 17
+  storage: 10Gi
