@@ -91,12 +91,20 @@ func (a *Application) DeepCopyObject() runtime.Object {
 	return out
 }
 
-// DeepCopyObject implements runtime.Object.
-func (l *ApplicationList) DeepCopyObject() runtime.Object {
-	out := &ApplicationList{TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy(), Items: make([]Application, len(l.Items))}
+// DeepCopyInto copies l into out.
+func (l *ApplicationList) DeepCopyInto(out *ApplicationList) {
+	*out = *l
+	l.ListMeta.DeepCopyInto(&out.ListMeta)
+	out.Items = slices.Clone(l.Items)
 	for i := range l.Items {
 		l.Items[i].DeepCopyInto(&out.Items[i])
 	}
+}
+
+// DeepCopyObject implements runtime.Object.
+func (l *ApplicationList) DeepCopyObject() runtime.Object {
+	out := new(ApplicationList)
+	l.DeepCopyInto(out)
 	return out
 }
 
