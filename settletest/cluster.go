@@ -15,7 +15,7 @@ import (
 // Cluster starts a fresh cluster on loopback, the same as "settle dev" runs,
 // and returns its administrator's configuration. The cluster ends with the
 // test, after any cleanup that is registered later. Under -short the test is
-// skipped.
+// skipped. Its nodes are simulated: Pods turn Ready, but no container runs.
 //
 // Each binary comes from $KUBEBUILDER_ASSETS if it is there. Otherwise the
 // first call on a machine builds it, which may take longer than the default
@@ -61,6 +61,15 @@ type ClusterOption struct {
 func Bare() ClusterOption {
 	return ClusterOption{func(o *devcluster.Options) error {
 		o.Bare = true
+		return nil
+	}}
+}
+
+// WithoutNodes leaves out the simulated nodes, so that Pods stay Pending unless
+// the test plays the scheduler and the kubelet.
+func WithoutNodes() ClusterOption {
+	return ClusterOption{func(o *devcluster.Options) error {
+		o.WithoutNodes = true
 		return nil
 	}}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/settle-k8s/settle/internal/devcluster"
 	"github.com/settle-k8s/settle/internal/manifest"
+	"github.com/settle-k8s/settle/internal/nodes"
 )
 
 const defaultKubeconfig = "settle.kubeconfig"
@@ -34,6 +35,8 @@ func newDevCommand() *cobra.Command {
 		Long: `Run upstream's etcd, kube-apiserver and kube-controller-manager on loopback
 until interrupted. The kubeconfig appears once the cluster is ready, and is
 removed when it stops. Your own kubeconfig is never read or written.
+
+Nodes are simulated: Pods are scheduled and turn Ready, but no container runs.
 
 Each binary is taken from $KUBEBUILDER_ASSETS if it is there. Otherwise it is
 built from source, once, into your cache directory.`,
@@ -89,6 +92,9 @@ func runDev(ctx context.Context, flags devFlags, stdout, stderr io.Writer) (err 
 	}
 
 	fmt.Fprintf(stdout, "Ready in %.1fs at %s.\n", time.Since(began).Seconds(), cluster.Config().Host)
+	if !flags.bare {
+		fmt.Fprintf(stdout, "Its %d nodes are simulated: Pods turn Ready, but no container runs.\n", nodes.Count)
+	}
 	if len(manifests) > 0 {
 		fmt.Fprintf(stdout, "Objects applied: %d.\n", len(manifests))
 	}

@@ -1,16 +1,22 @@
 // Package devcluster assembles the local cluster that the command line and
-// tests share: a control plane, with manifests applied to it.
+// tests share: a control plane, simulated nodes, and manifests applied to them.
 package devcluster
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/settle-k8s/settle/internal/controlplane"
 	"github.com/settle-k8s/settle/internal/manifest"
+	"github.com/settle-k8s/settle/internal/nodes"
 )
 
 // Options says what to run. The zero value is a complete, temporary cluster.
@@ -20,6 +26,8 @@ type Options struct {
 	// WithoutControllers turns off upstream's controllers, named as in
 	// kube-controller-manager's --controllers flag.
 	WithoutControllers []string
+	// WithoutNodes leaves out the simulated nodes, as Bare does.
+	WithoutNodes bool
 	// Dir is where the cluster is saved and reopened from. If it is empty,
 	// nothing is kept.
 	Dir string
@@ -32,6 +40,7 @@ type Options struct {
 // A Cluster is a running local cluster.
 type Cluster struct {
 	*controlplane.ControlPlane
+	stopNodes func() // nil without nodes
 }
 
 // Start returns a cluster that is ready for use. ctx bounds only the start: the
@@ -52,8 +61,42 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{ControlPlane: plane}
+	if !opts.Bare && !opts.WithoutNodes {
+		if err := c.startNodes(ctx, opts.WithoutControllers); err != nil {
+			return nil, errors.Join(fmt.Errorf("starting the simulated nodes: %w", err), c.Stop())
+		}
+	}
 	if err := manifest.Apply(ctx, c.Config(), others); err != nil {
 		return nil, errors.Join(err, c.Stop())
 	}
 	return c, nil
+}
+
+// startNodes has the simulation stand in for those of upstream's node controllers that are off.
+func (c *Cluster) startNodes(ctx context.Context, off []string) error {
+	log, err := os.Create(filepath.Join(c.Dir(), "run", "nodes.log"))
+	if err != nil {
+		return err
+	}
+	simulation, err := nodes.Start(ctx, c.Config(), nodes.Options{
+		Monitor: slices.Contains(off, "node-lifecycle-controller") || slices.Contains(off, "nodelifecycle"),
+		Evict:   slices.Contains(off, "taint-eviction-controller"),
+		Logger:  slog.New(slog.NewTextHandler(log, nil)),
+	})
+	if err != nil {
+		return errors.Join(err, log.Close())
+	}
+	c.stopNodes = func() {
+		simulation.Stop()
+		_ = log.Close() // it is unbuffered, and Stop may be called again
+	}
+	return nil
+}
+
+// Stop ends the nodes and then the control plane. Later calls do nothing.
+func (c *Cluster) Stop() error {
+	if c.stopNodes != nil {
+		c.stopNodes()
+	}
+	return c.ControlPlane.Stop()
 }
