@@ -1,0 +1,196 @@
+package operator_test
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
+
+	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
+	"github.com/settle-k8s/settle/internal/faults"
+)
+
+func TestDatabase(t *testing.T) {
+	t.Parallel()
+	cluster := startCluster(t)
+	for name, test := range map[string]func(*env){
+		"lifecycle":  testLifecycle,
+		"password":   testPassword,
+		"settings":   testSettings,
+		"conditions": testConditions,
+		"stalled":    testStalled,
+		"schema":     testSchema,
+	} {
+		t.Run(name, func(t *testing.T) { test(newEnv(t, cluster)) })
+	}
+}
+
+func testLifecycle(e *env) {
+	e.startOperator()
+	db := e.createDatabase(v1.DatabaseSpec{Members: 2})
+	hasMembers := func(want int) {
+		e.Helper()
+		status := e.awaitCondition("Ready").Status
+		e.ok(equal("status.members", int(status.Members), want))
+		e.ok(equal("status.primary", status.Primary, "db-0.db."+e.key.Namespace+".svc"))
+		e.ok(equal("Pods", len(list[*corev1.Pod](e)), want))
+	}
+	hasMembers(2)
+
+	service := get[*corev1.Service](e)
+	e.delete(service)
+	awaitSuccessor(e, service)
+
+	e.ok(e.patch(get[*corev1.Service](e), `{"spec": {"selector": {"app.kubernetes.io/instance": "other"}}}`))
+	await(e, func(s *corev1.Service) error {
+		return equal("selector", s.Spec.Selector["app.kubernetes.io/instance"], db.Name)
+	})
+
+	e.ok(e.patch(db, `{"spec": {"members": 3}}`))
+	hasMembers(3)
+	e.ok(e.patch(db, `{"spec": {"members": 2}}`))
+	hasMembers(2)
+
+	e.delete(db)
+	awaitGone[*corev1.Secret](e)
+	awaitGone[*corev1.Service](e)
+	awaitGone[*appsv1.StatefulSet](e)
+	e.eventually(func() error { return equal("Pods", len(list[*corev1.Pod](e)), 0) })
+	e.eventually(func() error { return equal("claims kept", len(list[*corev1.PersistentVolumeClaim](e)), 2) })
+}
+
+func testPassword(e *env) {
+	first := e.startOperator()
+	db := e.createDatabase(v1.DatabaseSpec{})
+	e.awaitCondition("Ready")
+	original := get[*corev1.Secret](e)
+	e.ok(equal("the password is long", len(original.Data["password"]) >= 20, true))
+
+	first.stop()
+	e.ok(e.patch(db, `{"spec": {"members": 2}}`))
+	e.startOperator()
+	e.awaitCondition("Ready")
+	e.ok(equal("the Secret's version after a restart", get[*corev1.Secret](e).ResourceVersion, original.ResourceVersion))
+
+	// A lost password is replaced, and the primary restarts to take up the new one.
+	primary := list[*corev1.Pod](e)[0]
+	e.delete(original)
+	e.ok(equal("the password is the old one", slices.Equal(awaitSuccessor(e, original).Data["password"], original.Data["password"]), false))
+	e.eventually(func() error {
+		pods := list[*corev1.Pod](e)
+		return equal("the primary has restarted", len(pods) == 2 && pods[0].UID != primary.UID, true)
+	})
+}
+
+func testSettings(e *env) {
+	e.startOperator()
+	conf := &corev1.ConfigMap{ObjectMeta: e.named("tuning"), Data: map[string]string{"work_mem": "16MB"}}
+	e.create(conf)
+	e.createDatabase(v1.DatabaseSpec{Config: conf.Name})
+	hasArgs := func(want string) {
+		e.Helper()
+		await(e, func(sts *appsv1.StatefulSet) error {
+			return equal("arguments", strings.Join(sts.Spec.Template.Spec.Containers[0].Args, " "), want)
+		})
+	}
+	hasArgs("-c work_mem=16MB")
+	e.ok(e.patch(conf, `{"data": {"cluster_name": "$(PGPASSWORD)"}}`))
+	hasArgs("-c cluster_name=$$(PGPASSWORD) -c work_mem=16MB")
+	e.ok(e.patch(conf, `{"data": null}`))
+	hasArgs("")
+}
+
+// readsAs checks what kstatus and "kubectl wait --for=condition=Ready" make of db.
+func (e *env) readsAs(db *v1.Database, want kstatus.Status) {
+	e.Helper()
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(db)
+	e.ok(err)
+	result, err := kstatus.Compute(&unstructured.Unstructured{Object: content})
+	e.ok(err)
+	e.ok(equal("kstatus", result.Status, want))
+	e.ok(equal("kubectl wait returns", holds(db, "Ready"), want == kstatus.CurrentStatus))
+}
+
+func testConditions(e *env) {
+	e.readsAs(e.createDatabase(v1.DatabaseSpec{Config: "tuning"}), kstatus.InProgressStatus) // not yet seen
+
+	operator := e.startOperator()
+	db := e.awaitCondition("Blocked")
+	e.readsAs(db, kstatus.InProgressStatus)
+	if message := meta.FindStatusCondition(db.Status.Conditions, "Blocked").Message; !strings.Contains(message, "tuning") {
+		e.Errorf("%q does not name the missing ConfigMap", message)
+	}
+
+	outage := operator.Always(faults.Match{Verb: faults.Write, Resource: "services"}, faults.Fail(http.StatusInternalServerError))
+	e.create(&corev1.ConfigMap{ObjectMeta: e.named("tuning")})
+	e.readsAs(e.awaitCondition("Degraded"), kstatus.InProgressStatus)
+
+	noPods := &corev1.ResourceQuota{ObjectMeta: e.named("no-pods")}
+	noPods.Spec.Hard = corev1.ResourceList{corev1.ResourcePods: resource.MustParse("0")}
+	e.create(noPods)
+	e.eventually(func() error { return equal("limits in force", len(list[*corev1.ResourceQuota](e)[0].Status.Hard), 1) })
+	outage.Lift()
+	e.readsAs(e.awaitCondition("Progressing"), kstatus.InProgressStatus)
+
+	e.delete(noPods)
+	e.readsAs(e.awaitCondition("Ready"), kstatus.CurrentStatus)
+
+	e.ok(e.patch(db, `{"spec": {"members": 2}}`))
+	e.readsAs(db, kstatus.InProgressStatus) // Ready is true, but of the old spec
+	e.readsAs(e.awaitCondition("Ready"), kstatus.CurrentStatus)
+}
+
+func testStalled(e *env) {
+	// An earlier release of the operator might have left a StatefulSet with another selector.
+	db := e.createDatabase(v1.DatabaseSpec{})
+	old := &appsv1.StatefulSet{ObjectMeta: e.named(db.Name)}
+	old.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(db, v1.GroupVersion().WithKind("Database"))}
+	old.Spec.Replicas = new(int32(0))
+	old.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"app": "old"}}
+	old.Spec.Template.Labels = old.Spec.Selector.MatchLabels
+	old.Spec.Template.Spec.Containers = []corev1.Container{{Name: "postgres", Image: "postgres"}}
+	e.create(old)
+
+	e.startOperator()
+	e.readsAs(e.awaitCondition("Stalled"), kstatus.FailedStatus)
+	e.delete(old)
+	e.readsAs(e.awaitCondition("Ready"), kstatus.CurrentStatus)
+}
+
+func testSchema(e *env) {
+	db := e.createDatabase(v1.DatabaseSpec{})
+	if got := db.Spec; got.Members != 1 || got.Version != 17 || got.Storage.String() != "1Gi" {
+		e.Errorf("the defaults are %+v", got)
+	}
+	e.ok(e.patch(db, `{"spec": {"storage": "1024Mi"}}`)) // the same size
+
+	refused := func(what string, err error, want string) {
+		e.Helper()
+		if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), want) {
+			e.Errorf("%s: got %v, want a refusal that says %q", what, err, want)
+		}
+	}
+	for spec, want := range map[string]string{
+		`{"members": 0}`:     "spec.members",
+		`{"members": 6}`:     "spec.members",
+		`{"version": 18}`:    "cannot change",
+		`{"storage": "2Gi"}`: "cannot change",
+		`{"storage": 10}`:    "at least 1Gi",
+		`{"config": "a/b"}`:  "spec.config",
+	} {
+		refused(spec, e.patch(db, `{"spec": `+spec+`}`), want)
+	}
+	for _, name := range []string{"1st", "a.b", strings.Repeat("a", 53)} {
+		refused(name, e.user.Create(e.Context(), &v1.Database{ObjectMeta: e.named(name)}), "must start with a letter")
+	}
+}
