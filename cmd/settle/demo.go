@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/settle-k8s/settle/internal/demo"
+	"github.com/settle-k8s/settle/internal/devcluster"
+)
+
+func newDemoCommand() *cobra.Command {
+	var keep bool
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Watch an example operator at work on a local cluster",
+		Long: `Start a temporary cluster and run the example Database operator on it. The demo
+creates a Database, deletes its Service, scales it and deletes it, and prints
+what the API server shows after each step.
+
+The control plane is upstream's, as in "settle dev", and the nodes are simulated.
+Your own kubeconfig is never read or written.`,
+		Example: `  settle demo
+
+  # Afterwards, leave it all running for kubectl
+  settle demo --keep`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return runDemo(cmd.Context(), keep, cmd.OutOrStdout(), cmd.ErrOrStderr())
+		},
+	}
+	cmd.Flags().BoolVar(&keep, "keep", false, "leave the cluster and the operator running until interrupted")
+	return cmd
+}
+
+func runDemo(ctx context.Context, keep bool, stdout, stderr io.Writer) error {
+	manifests, err := demo.Manifests()
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(stdout, "Starting a real etcd, kube-apiserver and kube-controller-manager.")
+	began := time.Now()
+	cluster, err := devcluster.Start(ctx, devcluster.Options{Manifests: manifests, Progress: stderr})
+	if err != nil {
+		if ctx.Err() != nil {
+			return errors.New("interrupted before the cluster was ready")
+		}
+		return err
+	}
+	fmt.Fprintf(stdout, "Ready in %.1fs at %s.\n", time.Since(began).Seconds(), cluster.Config().Host)
+	fmt.Fprint(stdout, "Nodes are simulated: Pods are scheduled and turn Ready, but no container runs.\n\n")
+
+	opts := demo.Options{Story: stdout, Warnings: stderr}
+	if keep {
+		opts.Keep = func(ctx context.Context, database string) error { return handOver(ctx, cluster, database, stdout) }
+	}
+	if err := errors.Join(runStory(ctx, cluster, opts), cluster.Stop()); err != nil {
+		return err
+	}
+	fmt.Fprintln(stdout, "\nThe cluster has stopped, and its files are removed.")
+	if !keep {
+		fmt.Fprintln(stdout, "To try it yourself with kubectl, run the demo with --keep.")
+	}
+	return nil
+}
+
+// runStory runs the demo for as long as the cluster lasts, and names the first cause of a failure.
+func runStory(ctx context.Context, cluster *devcluster.Cluster, opts demo.Options) error {
+	storyCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ended := make(chan error, 1)
+	go func() { ended <- demo.Run(storyCtx, cluster.Config(), opts) }()
+	select {
+	case err := <-cluster.Failed():
+		cancel()
+		<-ended
+		return err
+	case err := <-ended:
+		if err != nil && ctx.Err() != nil {
+			return errors.New("interrupted")
+		}
+		return err
+	}
+}
+
+// handOver tells the user how to reach the cluster, and waits until ctx ends.
+func handOver(ctx context.Context, cluster *devcluster.Cluster, database string, stdout io.Writer) error {
+	kubeconfig := filepath.Join(cluster.Dir(), defaultKubeconfig) // goes with the cluster
+	if err := cluster.WriteKubeconfig(kubeconfig); err != nil {
+		return err
+	}
+	fmt.Fprintf(stdout, `
+The cluster and the operator are still running. In another terminal, try:
+
+  export KUBECONFIG=%s
+  kubectl get databases,statefulsets,pods
+  kubectl scale database %[2]s --replicas 4
+  kubectl describe database %[2]s
+
+Press Ctrl-C to stop.
+`, shellQuote(kubeconfig), shellQuote(database))
+	<-ctx.Done()
+	return nil
+}
