@@ -1,7 +1,9 @@
 package apply
 
 import (
+	"encoding/json"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -28,5 +30,20 @@ func (m Manager) TakeOver(live metav1.Object) ([]byte, error) {
 		}
 	}
 	renamed := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: live.GetResourceVersion(), ManagedFields: entries}}
-	return csaupgrade.UpgradeManagedFieldsPatch(renamed, names, m.FieldManager)
+	patch, err := csaupgrade.UpgradeManagedFieldsPatch(renamed, names, m.FieldManager)
+	if patch == nil || err != nil || live.GetAnnotations()[HashAnnotationPrefix+m.Controller] == "" {
+		return patch, err
+	}
+	return m.voidHash(patch)
+}
+
+// voidHash makes patch empty the hash too. If the apply that should follow it
+// fails, the child must not pass for up to date with the former fields still there.
+func (m Manager) voidHash(patch []byte) ([]byte, error) {
+	var operations []any
+	if err := json.Unmarshal(patch, &operations); err != nil {
+		return nil, err
+	}
+	path := "/metadata/annotations/" + strings.ReplaceAll(HashAnnotationPrefix+m.Controller, "/", "~1")
+	return json.Marshal(append(operations, map[string]string{"op": "replace", "path": path, "value": ""}))
 }

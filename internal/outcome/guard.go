@@ -18,7 +18,10 @@ func Recover(f func() error) (err error) {
 			err = &Panic{Value: fmt.Sprint(value), Stack: debug.Stack()}
 		}
 	}()
-	return f()
+	if err = f(); err != nil {
+		_ = err.Error() // a nil pointer in an error panics here, and not in whoever reports it
+	}
+	return err
 }
 
 // Guard calls f like Recover, but stops waiting for an f that ignores the end of

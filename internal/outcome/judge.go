@@ -68,12 +68,7 @@ func (j judge) verdict(err error) Verdict {
 	case *Declared:
 		return j.declared(err)
 	case *Delayed:
-		v := j.verdict(err.Err)
-		if v.History == (History{}) { // it had no retry of its own
-			v.Retry = err.Delay
-		}
-		v.Retry = max(v.Retry, err.Delay)
-		return v
+		return j.delayed(err)
 	case *Panic:
 		return j.failure(Degraded, "Panic")
 	case *meta.NoKindMatchError:
@@ -100,6 +95,19 @@ func (j judge) declared(d *Declared) Verdict {
 		return j.failure(d.State, d.Reason)
 	}
 	return Verdict{State: d.State, Reason: d.Reason, Retry: queue.Never}
+}
+
+func (j judge) delayed(d *Delayed) Verdict {
+	v := j.verdict(d.Err)
+	switch {
+	case v.History != History{}: // it has a retry of its own
+		v.Retry = max(v.Retry, d.Delay)
+	case d.Delay > 0:
+		v.Retry = d.Delay
+	default: // a time that has passed must not make the key spin
+		v = j.failure(v.State, v.Reason)
+	}
+	return v
 }
 
 func (j judge) refusal(err *apierrors.StatusError) Verdict {
@@ -139,9 +147,13 @@ func (j judge) soonest(errs []error) Verdict {
 	}
 	best := j.verdict(errs[0])
 	for _, err := range errs[1:] {
-		if v := j.verdict(err); v.Retry < best.Retry || v.Retry == best.Retry && best.State == Skipped {
+		v := j.verdict(err)
+		// A conflict that loses still counts, or it would be retried at once all over again.
+		conflicts := max(v.History.Conflicts, best.History.Conflicts)
+		if v.Retry < best.Retry || v.Retry == best.Retry && best.State == Skipped {
 			best = v
 		}
+		best.History.Conflicts = conflicts
 	}
 	return best
 }

@@ -2,11 +2,11 @@
 package redact
 
 import (
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"slices"
+	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 	"sync"
@@ -21,13 +21,18 @@ import (
 // Mask stands where a value was.
 const Mask = "[redacted]"
 
-// shortest is the length under which a value would match ordinary words and numbers.
-const shortest = 4
+const (
+	// shortest is the length under which a value would match ordinary words and numbers.
+	shortest = 4
+	// longest is how much of a value is kept, so that a walk over many Secrets does
+	// not hold them all. A longer value is known by its start, and masks all that follows.
+	longest = 256
+)
 
 // Values is a set of secret values. The zero value is empty, and safe for concurrent use.
 type Values struct {
 	mu     sync.Mutex
-	values []string
+	values map[string]struct{}
 }
 
 // Add remembers obj's values if it is a Secret.
@@ -87,36 +92,78 @@ func (v *Values) addEither(text string) {
 }
 
 func (v *Values) add(value string) {
+	if len(value) < shortest {
+		return
+	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if len(value) >= shortest {
-		v.values = append(v.values, value)
+	if v.values == nil {
+		v.values = map[string]struct{}{}
 	}
+	v.values[strings.Clone(value[:min(len(value), longest)])] = struct{}{}
 }
 
-// Text masks each value in text, whether plain, trimmed, quoted or in base64.
+// Text masks each value in text, in any of its spellings. Masks that text has
+// already stay as they are, so a message does not change by passing through again.
 func (v *Values) Text(text string) string {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	var found []string
-	for _, value := range v.values {
-		trimmed := strings.TrimSpace(value)
-		if len(trimmed) > len(text) {
-			continue
-		}
-		quoted := strconv.Quote(value)
-		for _, form := range []string{value, trimmed, quoted[1 : len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(value))} {
-			if len(form) >= shortest && strings.Contains(text, form) {
-				found = append(found, form)
+	if len(v.values) == 0 || len(text) < shortest {
+		return text
+	}
+	// Marking first leaves nothing showing of values that overlap.
+	hidden := make([]bool, len(text))
+	hide(hidden, text, Mask, len(Mask))
+	for value := range v.values {
+		for _, form := range spellings(value) {
+			length := len(form)
+			if len(value) == longest {
+				form, length = form[:min(length, longest/2)], len(text)
+			}
+			if len(form) >= shortest {
+				hide(hidden, text, form, length)
 			}
 		}
 	}
-	// Longest first, so that a value inside another does not leave the rest showing.
-	slices.SortFunc(found, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	for _, form := range found {
-		text = strings.ReplaceAll(text, form, Mask)
+	var masked strings.Builder
+	for i := range len(text) {
+		if !hidden[i] {
+			masked.WriteByte(text[i])
+		} else if i == 0 || !hidden[i-1] {
+			masked.WriteString(Mask)
+		}
 	}
-	return text
+	return masked.String()
+}
+
+// spellings returns the ways in which value commonly ends up in an error.
+func spellings(value string) []string {
+	inner := func(enclosed string) string { return enclosed[1 : len(enclosed)-1] }
+	inJSON, _ := json.Marshal(value) // a string always encodes
+	return []string{
+		value,
+		strings.TrimSpace(value),
+		inner(strconv.Quote(value)),
+		inner(string(inJSON)),
+		inner(fmt.Sprint([]byte(value))),
+		url.QueryEscape(value),
+		url.User(value).String(),
+		base64.StdEncoding.EncodeToString([]byte(value)),
+	}
+}
+
+// hide marks length bytes from each place where form is in text.
+func hide(hidden []bool, text, form string, length int) {
+	for from, done := 0, 0; done < len(text); from++ {
+		at := strings.Index(text[from:], form)
+		if at < 0 {
+			return
+		}
+		from += at
+		for done = max(done, from); done < min(from+length, len(text)); done++ {
+			hidden[done] = true
+		}
+	}
 }
 
 // Refusal masks the values in place if err is the server's refusal, which may quote the request.

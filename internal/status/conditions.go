@@ -9,9 +9,11 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/settle-k8s/settle/internal/outcome"
@@ -34,29 +36,32 @@ type Report struct {
 
 // Conditions returns the list to save: the user's conditions as they left them in
 // current, and the runtime's own as they follow from saved and the report.
-// Nothing in it fails the server's validation.
+// Nothing that the pass changed in it fails the server's validation. The rest may
+// be another controller's, with other conventions, and is left as it is.
 func (r Report) Conditions(saved, current []metav1.Condition) []metav1.Condition {
 	own := r.own(saved)
 	var result []metav1.Condition
-	for _, c := range current {
-		if slices.Contains(ownTypes(), outcome.State(c.Type)) {
-			kept := meta.FindStatusCondition(own, c.Type)
-			if kept == nil {
-				continue
-			}
-			c = *kept
+	for _, c := range slices.Concat(current, own) {
+		if slices.Contains(ownTypes(), outcome.State(c.Type)) && meta.FindStatusCondition(own, c.Type) == nil {
+			continue
 		}
-		result = append(result, c)
-	}
-	for _, c := range own {
-		if meta.FindStatusCondition(result, c.Type) == nil {
+		if before := meta.FindStatusCondition(saved, c.Type); before == nil || !equality.Semantic.DeepEqual(*before, c) {
+			repairType(&c)
+			Repair(&c, meta.FindStatusCondition(saved, c.Type))
+		}
+		if earlier := meta.FindStatusCondition(result, c.Type); earlier != nil { // a type is a key, and the last one holds
+			*earlier = c
+		} else {
 			result = append(result, c)
 		}
 	}
-	for i := range result {
-		Repair(&result[i], meta.FindStatusCondition(saved, result[i].Type))
-	}
 	return result
+}
+
+func repairType(c *metav1.Condition) {
+	if len(validation.IsQualifiedName(c.Type)) > 0 {
+		c.Type, c.Message = "InvalidType", fmt.Sprintf("type %q must be one CamelCase word: %s", Cut(c.Type, 100), c.Message)
+	}
 }
 
 // own returns the runtime's conditions after the pass.

@@ -1,19 +1,24 @@
 package status
 
 import (
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/settle-k8s/settle/internal/patch"
 )
 
 // Same reports whether a and b, of one Go type, have the same status.
 func Same(a, b runtime.Object) bool {
 	if u, ok := a.(*unstructured.Unstructured); ok {
-		return reflect.DeepEqual(u.Object["status"], b.(*unstructured.Unstructured).Object["status"])
+		first, second := patch.Object{"status": u.Object["status"]}, patch.Object{"status": b.(*unstructured.Unstructured).Object["status"]}
+		return reflect.DeepEqual(first, second) || reflect.DeepEqual(patch.Copy(first), patch.Copy(second)) // an int may stand for an int64
 	}
 	first, second := jsonField(reflect.ValueOf(a), "status"), jsonField(reflect.ValueOf(b), "status")
 	return !first.IsValid() || reflect.DeepEqual(first.Interface(), second.Interface())
@@ -75,28 +80,48 @@ func jsonField(value reflect.Value, name string) reflect.Value {
 	return reflect.Value{}
 }
 
-type conditionList struct {
-	Conditions []metav1.Condition `json:"conditions,omitempty"`
-}
-
 // UnstructuredConditions returns the conditions at status.conditions.
 func UnstructuredConditions(u *unstructured.Unstructured) ([]metav1.Condition, error) {
-	raw, _, _ := unstructured.NestedFieldNoCopy(u.Object, "status", "conditions")
-	var list conditionList
-	err := runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"conditions": raw}, &list)
+	var list struct {
+		Conditions []metav1.Condition `json:"conditions"`
+	}
+	err := runtime.DefaultUnstructuredConverter.FromUnstructured(rawConditions(u), &list)
 	return list.Conditions, err
 }
 
-// SetUnstructuredConditions stores conditions at status.conditions, unless they are there already.
+func rawConditions(u *unstructured.Unstructured) patch.Object {
+	raw, _, _ := unstructured.NestedFieldNoCopy(u.Object, "status", "conditions")
+	return patch.Copy(patch.Object{"conditions": raw})
+}
+
+// SetUnstructuredConditions stores conditions at status.conditions. Those that are
+// there already stay as they are, and each keeps the fields that a metav1.Condition lacks.
 func SetUnstructuredConditions(u *unstructured.Unstructured, conditions []metav1.Condition) error {
-	if current, err := UnstructuredConditions(u); err == nil && equality.Semantic.DeepEqual(current, conditions) {
-		return nil
+	current, err := UnstructuredConditions(u)
+	if err != nil || equality.Semantic.DeepEqual(current, conditions) {
+		return err
 	}
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&conditionList{conditions})
-	if err == nil {
-		statusOf(u)["conditions"] = content["conditions"]
+	raw, _ := rawConditions(u)["conditions"].([]any)
+	items := make([]any, len(conditions))
+	for i, c := range conditions {
+		item := patch.Object{}
+		if at := slices.IndexFunc(current, func(old metav1.Condition) bool { return old.Type == c.Type }); at >= 0 {
+			if equality.Semantic.DeepEqual(current[at], c) {
+				items[i] = raw[at]
+				continue
+			}
+			old, _ := raw[at].(patch.Object)
+			maps.Copy(item, old)
+		}
+		known, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&c)
+		if err != nil {
+			return err
+		}
+		maps.Copy(item, known)
+		items[i] = item
 	}
-	return err
+	statusOf(u)["conditions"] = items
+	return nil
 }
 
 func statusOf(u *unstructured.Unstructured) map[string]any {
