@@ -166,7 +166,12 @@ func (e *ensuring) attempt(ctx context.Context, seen sighting) error {
 			return err
 		}
 	}
-	found, err := p.m.cache.Get(ctx, cache.Read{Kind: e.kind, Like: e.child, Run: p.run}, e.key)
+	read := cache.Read{Kind: e.kind, Like: e.child, Run: p.run}
+	found, err := p.m.cache.Get(ctx, read, e.key)
+	if apierrors.IsNotFound(err) && p.m.cache.Scope(e.kind.GroupKind()).HasSelector() { // it may have drifted out of the cache
+		read.Live = true
+		found, err = p.m.cache.Get(ctx, read, e.key)
+	}
 	if apierrors.IsNotFound(err) {
 		return e.create(ctx)
 	}

@@ -59,14 +59,22 @@ func (l lifecycle[T]) load(ctx context.Context, p *Pass) (found bool, err error)
 	if err := p.runner.settleUnanswered(ctx, p); err != nil {
 		return false, err
 	}
+	if err := p.checkKey(ctx); err != nil {
+		return false, err
+	}
+	var like T
+	obj, err := p.m.cache.Get(ctx, cache.Read{Kind: p.runner.kind, Like: like, Run: p.run, Self: true}, p.key)
+	if outside, ok := errors.AsType[*cache.ScopeError](err); ok {
+		p.Logger().Warn("Woken for a key that cannot be read", "error", outside)
+		return false, Skip
+	}
+	// After the read, which may be what notices the departure.
 	if l.Gone != nil && p.runner.takeDeparture(p.key) {
 		if err := p.call(ctx, func() error { return l.Gone(ctx, p.key) }); err != nil {
 			p.runner.noteDeparture(p.key)
 			return false, fmt.Errorf("in Gone: %w", err)
 		}
 	}
-	var like T
-	obj, err := p.m.cache.Get(ctx, cache.Read{Kind: p.runner.kind, Like: like, Run: p.run, Self: true}, p.key)
 	if apierrors.IsNotFound(err) {
 		p.run.SetUID("")
 		return false, Skip
@@ -83,6 +91,26 @@ func (l lifecycle[T]) load(ctx context.Context, p *Pass) (found bool, err error)
 		p.run.SetUID(p.subject.owner.UID)
 	}
 	return true, nil
+}
+
+// checkKey deals with a key from Wake or a Map that no object could have.
+func (p *Pass) checkKey(ctx context.Context) error {
+	if p.key.Name == "" { // such as the node of a Pod that has none
+		return Skip
+	}
+	resource, err := p.m.wire.Resolve(ctx, p.runner.kind)
+	if err != nil {
+		return nil //nolint:nilerr // The read reports it, and waits for the kind.
+	}
+	switch located, err := cache.Locate(resource, p.key); {
+	case err != nil:
+		p.Logger().Warn("Woken for a key that cannot be read", "error", err)
+		return Skip
+	case located != p.key:
+		p.runner.add(located, queue.Fresh)
+		return Skip
+	}
+	return nil
 }
 
 // reportUnreadable warns of an object that does not fit T. Only a change can mend it.
@@ -121,14 +149,17 @@ func (l lifecycle[T]) reconcile(ctx context.Context, p *Pass, held bool) error {
 func (l lifecycle[T]) finalize(ctx, passCtx context.Context, p *Pass) outcome.Verdict {
 	s := p.subject
 	var err error
-	if l.Finalize != nil {
+	if s.terminating() && slices.Contains(s.read.GetFinalizers(), metav1.FinalizerOrphanDependents) {
+		err = p.orphanMarked(passCtx) // first, since the collector soon removes that finalizer
+	}
+	if err == nil && l.Finalize != nil {
 		err = p.call(passCtx, func() error { return l.Finalize(passCtx, p, s.obj.(T)) })
 	}
 	if recheck, _ := p.requests(); err == nil && recheck != queue.Never {
 		err = Progressing("Finalizing", "waiting to check on the cleanup again")
 	}
-	if err == nil && s.terminating() && !slices.Contains(s.read.GetFinalizers(), metav1.FinalizerOrphanDependents) {
-		err = p.collectMarked(passCtx, p.writer())
+	if err == nil && s.terminating() {
+		err = p.collectMarked(passCtx)
 	}
 	switch {
 	case err != nil && s.terminating():
@@ -193,10 +224,10 @@ func (l lifecycle[T]) save(ctx context.Context, p *Pass, s *subject, v outcome.V
 		if err != nil {
 			return err
 		}
-		before, after = saved, report.Conditions(saved, current)
-		for i := range after {
-			after[i].Message = p.secrets.Text(after[i].Message)
+		for i := range current {
+			current[i].Message = p.secrets.Text(current[i].Message)
 		}
+		before, after = saved, report.Conditions(saved, current)
 		return set(after)
 	})
 	if err != nil {

@@ -64,7 +64,8 @@ func TestMisuseNamesTheFix(t *testing.T) {
 		{second(settle.List[*corev1.Pod](ctx, c, settle.ByIndex("node", "a"))), "RegisterIndex"},
 		{second(settle.List[*corev1.Pod](ctx, c, settle.OwnedBy(&corev1.Pod{}))), "no UID"},
 		{c.Create(ctx, (*corev1.Pod)(nil)), "is nil"},
-		{c.Create(ctx, &corev1.Pod{}), "metadata.name"},
+		{c.Update(ctx, &corev1.Pod{}), "metadata.name"},
+		{second(settle.Get[*corev1.Pod](ctx, nil, key)), "Manager.Client()"},
 		{c.Update(ctx, &corev1.Pod{}, settle.Force()), "applies to Apply"},
 		{m.Run(ctx), cfg.Host},
 	} {

@@ -20,6 +20,9 @@ import (
 	"github.com/settle-k8s/settle/internal/track"
 )
 
+// minRecheck keeps an interval that was left at zero from spinning.
+const minRecheck = 100 * time.Millisecond
+
 var errPassEnded = errors.New("the pass has ended; do not keep a *Pass, and use Manager.Client for work that outlives it")
 
 // A Pass is one run of a controller for one object, or of a [Task]. It reads and
@@ -100,11 +103,12 @@ func (p *Pass) Checkpoint(ctx context.Context) error {
 
 // RecheckAfter runs the key again within d, whatever the pass returns. It is for
 // what cannot be watched. The earliest call wins, each pass replaces the last
-// one's, and jitter makes it up to a tenth earlier.
+// one's, and jitter makes it up to a tenth earlier. Any d under 100 ms, even
+// zero, counts as 100 ms.
 func (p *Pass) RecheckAfter(d time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if at := time.Now().Add(queue.Jitter(d)); p.recheck.IsZero() || at.Before(p.recheck) {
+	if at := time.Now().Add(queue.Jitter(max(d, minRecheck))); p.recheck.IsZero() || at.Before(p.recheck) {
 		p.recheck = at
 	}
 }

@@ -29,21 +29,41 @@ func (p *Pass) Prune(ctx context.Context) error {
 	if err := p.lastFailedRead(); err != nil {
 		return fmt.Errorf("not pruning, because an earlier step of this pass failed: %w", err)
 	}
-	return p.deleteChildren(ctx, p.writer(), func(kind schema.GroupKind, child Object) bool {
-		return p.runner.applier.Applied(child) && !p.isSpared(objectID{kind, KeyOf(child)})
+	return p.eachChild(ctx, func(kind schema.GroupKind, child Object, _ bool) error {
+		if !p.runner.applier.Applied(child) || p.isSpared(objectID{kind, KeyOf(child)}) {
+			return nil
+		}
+		return p.Delete(ctx, child, IfUnchanged())
 	})
 }
 
 // collectMarked does for children with a marker what the garbage collector does for the rest.
-func (p *Pass) collectMarked(ctx context.Context, w writer) error {
-	return p.deleteChildren(ctx, w, func(kind schema.GroupKind, child Object) bool {
-		_, marked := owner.MarkerOf(kind, child)
-		return marked
+func (p *Pass) collectMarked(ctx context.Context) error {
+	return p.eachChild(ctx, func(_ schema.GroupKind, child Object, marked bool) error {
+		if !marked {
+			return nil
+		}
+		return p.Delete(ctx, child, IfUnchanged())
 	})
 }
 
-// deleteChildren deletes each unwanted child that the pass's object controls and does not retain.
-func (p *Pass) deleteChildren(ctx context.Context, w writer, unwanted func(schema.GroupKind, Object) bool) error {
+// orphanMarked is collectMarked for an owner that is deleted with orphan propagation.
+func (p *Pass) orphanMarked(ctx context.Context) error {
+	return p.eachChild(ctx, func(_ schema.GroupKind, child Object, marked bool) error {
+		if !marked {
+			return nil
+		}
+		return p.Edit(ctx, child, func() error {
+			delete(child.GetLabels(), owner.Label)
+			delete(child.GetAnnotations(), owner.Annotation)
+			return nil
+		})
+	})
+}
+
+// eachChild calls visit with the metadata of each living child that the pass's
+// object controls and does not retain.
+func (p *Pass) eachChild(ctx context.Context, visit func(kind schema.GroupKind, child Object, marked bool) error) error {
 	var errs []error
 	uid := p.subject.owner.UID
 	for _, kind := range p.runner.owns {
@@ -58,12 +78,12 @@ func (p *Pass) deleteChildren(ctx context.Context, w writer, unwanted func(schem
 			}
 			child, gk := obj.(Object), kind.GroupKind()
 			controller, _ := owner.Of(gk, child)
-			marker, _ := owner.MarkerOf(gk, child)
-			if controller.UID != uid || marker.Retain || child.GetDeletionTimestamp() != nil || !unwanted(gk, child) {
+			marker, marked := owner.MarkerOf(gk, child)
+			if controller.UID != uid || marker.Retain || child.GetDeletionTimestamp() != nil {
 				return true
 			}
-			if err := w.delete(ctx, child, []WriteOption{IfUnchanged()}); err != nil && !apierrors.IsNotFound(err) {
-				errs = append(errs, fmt.Errorf("deleting %s: %w", owner.Describe(kind.Kind, KeyOf(child)), err))
+			if err := visit(gk, child, marked); err != nil && !apierrors.IsNotFound(err) {
+				errs = append(errs, fmt.Errorf("letting go of %s: %w", owner.Describe(kind.Kind, KeyOf(child)), err))
 			}
 			return true
 		})

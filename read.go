@@ -25,11 +25,16 @@ type Reader interface {
 	reader() (*Manager, *Pass)
 }
 
+var errNoReader = errors.New("the Reader is nil; pass the *Pass, or Manager.Client()")
+
 // Get returns the object of type T at key. If there is none, the error satisfies
 // apierrors.IsNotFound. No other failure does: an object that cannot be read is
 // never taken for deleted.
 func Get[T Object](ctx context.Context, r Reader, key Key, opts ...ReadOption) (T, error) {
 	var none T
+	if r == nil {
+		return none, errNoReader
+	}
 	m, p := r.reader()
 	read, _, err := planRead[T](m, p, "Get", opts)
 	if err != nil {
@@ -43,6 +48,9 @@ func Get[T Object](ctx context.Context, r Reader, key Key, opts ...ReadOption) (
 		}
 		return obj.(T), nil
 	case apierrors.IsNotFound(err):
+		if resource, err := m.wire.Resolve(ctx, read.Kind); err == nil && !resource.Namespaced {
+			key.Namespace = ""
+		}
 		p.fetched(read.Kind.GroupKind(), key, nil)
 		return none, &outcome.Declared{
 			State: outcome.Blocked, Reason: "NotFound", Unwatched: !m.cache.Tracks(read, key),
@@ -83,6 +91,10 @@ type lister func(*cache.Cache, context.Context, cache.Read, store.Query, cache.Y
 func scan[T Object](ctx context.Context, r Reader, call string, list lister, opts []ReadOption) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		var none T
+		if r == nil {
+			yield(none, errNoReader)
+			return
+		}
 		m, p := r.reader()
 		read, query, err := planRead[T](m, p, call, opts)
 		if err != nil {

@@ -192,7 +192,7 @@ func (r *runner) run(ctx context.Context, key Key, running *crew) {
 	r.wake(p.run.End())
 	recheck, _ := p.requests()
 	r.queue.AddAfter(key, min(v.Retry, recheck))
-	if v.State == outcome.Conflict && v.Quiet() {
+	if v.State == outcome.Conflict && v.Retry == 0 {
 		r.queue.Add(key, queue.Fresh)
 	}
 

@@ -27,8 +27,8 @@ type Watch[T Object] struct {
 	// Filter says whether an update matters. Creations and deletions always do.
 	Filter func(before, after T) bool
 	// Map returns the keys to wake for obj. For an update it is called with both
-	// versions. If it fails or panics it is retried with backoff, and holds up no
-	// other object.
+	// versions. If it fails or panics it is retried with backoff, while other
+	// objects go on. Two run at a time, each within the controller's Timeout.
 	Map func(ctx context.Context, r Reader, obj T) ([]Key, error)
 }
 

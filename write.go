@@ -58,7 +58,7 @@ func (w writer) plan(ctx context.Context, call string, obj Object, opts []WriteO
 			return nil, err
 		}
 	}
-	if target.GetName() == "" && (call != "Create" || target.GetGenerateName() == "") {
+	if target.GetName() == "" && (call != "Create" || wr.subresource.name != "") { // a review needs none
 		return nil, fmt.Errorf("%s of a %s without a name; set metadata.name", call, targetKind.Kind)
 	}
 	if wr.Resource, err = w.m.wire.Resolve(ctx, targetKind); err != nil {
@@ -96,6 +96,9 @@ func (wr *write) encodeWhole() (err error) {
 
 // send makes the request, and fills the object from the reply.
 func (w writer) send(ctx context.Context, wr *write) error {
+	if err := w.checkReferences(wr); err != nil {
+		return err
+	}
 	wr.Guard = w.guard
 	if w.pass != nil {
 		wr.Run = w.pass.run
@@ -122,6 +125,19 @@ func (w writer) send(ctx context.Context, wr *write) error {
 		w.pass.wrote(wr.Resource.Kind.GroupKind(), wr.Key, fresh.(Object))
 	}
 	return w.fill(wr, fresh.(Object))
+}
+
+// checkReferences refuses what Pass.Own could not know to be wrong: the garbage
+// collector never collects a cluster-scoped child of a namespaced owner.
+func (w writer) checkReferences(wr *write) error {
+	if w.pass == nil || w.pass.subject == nil || wr.Resource.Namespaced || wr.Method == http.MethodDelete {
+		return nil
+	}
+	o := w.pass.subject.owner
+	if ref := metav1.GetControllerOfNoCopy(wr.obj); o.Namespace != "" && ref != nil && ref.UID == o.UID {
+		return fmt.Errorf("an owner reference cannot reach from %s, at cluster scope, to %s; use Ensure for such a child", wr.target(), o)
+	}
+	return nil
 }
 
 // fill makes the write's object equal to fresh. A pass's own object keeps its unsaved status.

@@ -38,7 +38,7 @@ func (w writer) create(ctx context.Context, obj Object, opts []WriteOption) erro
 			return err
 		}
 	}
-	if wr.Key.Name != "" {
+	if wr.Key.Name != "" || obj.GetGenerateName() == "" {
 		if err := wr.encodeWhole(); err != nil {
 			return err
 		}
@@ -63,28 +63,35 @@ func (w writer) create(ctx context.Context, obj Object, opts []WriteOption) erro
 // resend repeats a create of unknown outcome under the same generated name, so
 // that however the requests interleave there is one object.
 func (w writer) resend(ctx context.Context, wr *write, err error) error {
-	for attempt := 0; attempt < maxResends && ctx.Err() == nil; attempt++ {
+	inFlight := !wasAnswered(err)
+	for attempt := 0; attempt < maxResends && ctx.Err() == nil && !isRefusal(err); attempt++ {
 		select {
 		case <-ctx.Done():
 			continue
 		case <-time.After(queue.Backoff(attempt, time.Second)):
 		}
-		switch err = w.send(ctx, wr); {
-		case apierrors.IsAlreadyExists(err):
+		if err = w.send(ctx, wr); err == nil {
+			return nil
+		}
+		if apierrors.IsAlreadyExists(err) {
 			created, err := w.readLive(ctx, wr)
 			if err != nil {
 				return err
 			}
 			return w.fill(wr, created)
-		case err == nil || wasAnswered(err) && !wire.OutcomeUnknown(err):
-			return err
 		}
+		inFlight = inFlight || wire.OutcomeUnknown(err) && !wasAnswered(err)
 	}
 	wr.obj.SetName(wr.Key.Name) // for a caller who tries again
-	if w.pass != nil && !wasAnswered(err) {
+	if w.pass != nil && inFlight {
 		w.pass.runner.remember(w.pass.key, unansweredCreate{wr.Write, time.Now().Add(commitWindow)})
 	}
 	return err
+}
+
+// isRefusal reports whether the server turned the request down for what it is, so that it would any copy of it.
+func isRefusal(err error) bool {
+	return wasAnswered(err) && !wire.OutcomeUnknown(err) && !apierrors.IsTooManyRequests(err)
 }
 
 // wasAnswered reports whether err says that the server is done with the request.
@@ -104,7 +111,7 @@ type unansweredCreate struct {
 func (u unansweredCreate) settle(ctx context.Context, p *Pass) error {
 	if time.Now().Before(u.until) {
 		u.write.Run, u.write.Guard = nil, p.writable
-		if _, err := p.m.cache.Write(ctx, u.write); err != nil && !wasAnswered(err) {
+		if _, err := p.m.cache.Write(ctx, u.write); err != nil && !isRefusal(err) {
 			return err
 		}
 	}

@@ -83,5 +83,5 @@ func (p *partition) body(ctx context.Context, e *store.Entry, keep bool) (wire.O
 	if err != nil {
 		return obj, err
 	}
-	return obj, c.learn(p.kind.gvk, obj, keep)
+	return obj, c.learn(p.kind.gvk, obj, lesson{keepBody: keep})
 }

@@ -30,6 +30,9 @@ type Scope struct {
 	OnDemand   bool            // watch metadata, and fetch a body when it is read
 }
 
+// HasSelector reports whether an object in a cached namespace can be left out.
+func (s Scope) HasSelector() bool { return s.Labels != nil || s.Fields != nil }
+
 // Config is what a Cache needs.
 type Config struct {
 	Client *wire.Client

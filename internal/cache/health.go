@@ -60,8 +60,9 @@ func (h *health) refusal() error {
 	return nil
 }
 
-func (h *health) state() (synced bool, err error) {
+// state returns why reads are refused, and the latest failure.
+func (h *health) state() (unreadable, failure error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.synced, h.err
+	return h.refusal(), h.err
 }

@@ -57,6 +57,7 @@ func (k *kind) run(ctx context.Context) {
 	var watches sync.WaitGroup
 	for _, p := range parts {
 		watches.Go(func() {
+			defer close(p.stopped)
 			defer p.health.stop()
 			p.reflector.Run(ctx)
 		})
@@ -76,11 +77,7 @@ func (k *kind) discover(ctx context.Context) (wire.Resource, bool) {
 			k.cache.Log.Warn("Cannot watch yet; will keep trying", "kind", k.gvk.Kind, "apiVersion", k.gvk.GroupVersion().String(), "error", err)
 		}
 		k.report(&k.discovery, err)
-		select {
-		case <-ctx.Done():
-			return resource, false
-		case <-time.After(queue.Backoff(failures, maxDiscoveryBackoff)):
-		}
+		sleep(ctx, queue.Backoff(failures, maxDiscoveryBackoff))
 	}
 }
 
@@ -122,6 +119,9 @@ func (k *kind) readable(ctx context.Context, namespace string) ([]*partition, er
 	}
 	for _, p := range parts {
 		if err := k.await(ctx, &p.health); err != nil {
+			return nil, err
+		}
+		if err := p.awaitCatchUp(ctx); err != nil {
 			return nil, err
 		}
 	}

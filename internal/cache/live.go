@@ -30,11 +30,7 @@ func (c *Cache) getLive(ctx context.Context, r Read, key types.NamespacedName) (
 	}
 	obj, err := c.fetch(ctx, resource, key, r.Subresource)
 	if apierrors.IsNotFound(err) && r.Subresource == "" {
-		for _, p := range c.holding(r.Kind.GroupKind(), key.Namespace) {
-			if e, _ := p.store.Get(key); e != nil {
-				p.doubt(key)
-			}
-		}
+		c.doubtPresence(r.Kind.GroupKind(), key)
 	}
 	if err != nil {
 		return nil, err
@@ -42,7 +38,7 @@ func (c *Cache) getLive(ctx context.Context, r Read, key types.NamespacedName) (
 	if !returnsObject(r.Subresource) {
 		return c.DecodeAsNamed(obj, r.Like)
 	}
-	if err := c.learn(r.Kind, obj, false); err != nil {
+	if err := c.learn(r.Kind, obj, lesson{}); err != nil {
 		return nil, err
 	}
 	return c.decodeNamed(obj, r.Kind, key, r.Like)
@@ -88,7 +84,7 @@ func (c *Cache) listLive(ctx context.Context, r Read, q store.Query) (*store.Sto
 	listing, version := s.BeginList(), ""
 	for _, selection.Namespace = range namespaces {
 		version, err = c.Client.List(ctx, selection, func(obj wire.Object) error {
-			return errors.Join(listing.Put(obj), c.learn(r.Kind, obj, false))
+			return errors.Join(listing.Put(obj), c.learn(r.Kind, obj, lesson{inBulk: true}))
 		})
 		if err != nil {
 			return nil, q, err

@@ -22,6 +22,8 @@ type partition struct {
 	store     *store.Store
 	reflector *reflector.Reflector
 	health    health
+	lag       lag
+	stopped   chan struct{}
 	bodies    bodies // of an on-demand kind
 
 	mu     sync.Mutex
@@ -31,7 +33,7 @@ type partition struct {
 
 func newPartition(k *kind, resource wire.Resource, namespace string) *partition {
 	c := k.cache
-	p := &partition{kind: k, doubts: map[types.NamespacedName]uint64{}}
+	p := &partition{kind: k, stopped: make(chan struct{}), doubts: map[types.NamespacedName]uint64{}}
 	p.Selection = wire.Selection{Resource: resource, Namespace: namespace, Format: c.Format(k.gvk)}
 	if k.scope.Labels != nil {
 		p.Labels = k.scope.Labels.String()

@@ -213,6 +213,6 @@ func (c *Cache) Tracks(r Read, key types.NamespacedName) bool {
 	if r.Run == nil {
 		return false
 	}
-	scope := c.Scope(r.Kind.GroupKind())
-	return !r.Live || len(c.holding(r.Kind.GroupKind(), key.Namespace)) > 0 && scope.Labels == nil && scope.Fields == nil
+	gk := r.Kind.GroupKind()
+	return !r.Live || len(c.holding(gk, key.Namespace)) > 0 && !c.Scope(gk).HasSelector()
 }

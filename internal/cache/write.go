@@ -46,11 +46,17 @@ func (c *Cache) Write(ctx context.Context, w Write) (wire.Reply, error) {
 	before := c.held(gvk.GroupKind(), w.Key)
 	reply, err := c.Client.Do(ctx, w.Request)
 	switch {
-	case w.DryRun:
+	case w.DryRun, w.Key.Name == "": // nothing is stored of a review
+		return reply, err
+	case wire.OutcomeUnknown(err): // the later the server is asked, the surer its answer
+		c.Doubt(gvk.GroupKind(), w.Key)
+		return reply, err
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		c.Doubt(gvk.GroupKind(), w.Key)
+	case apierrors.IsNotFound(err):
+		c.doubtPresence(gvk.GroupKind(), w.Key)
 	case err != nil:
-		if wire.OutcomeUnknown(err) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) {
-			c.Doubt(gvk.GroupKind(), w.Key)
-		}
+		return reply, err
 	case w.Method == http.MethodDelete && reply.Status != nil && reply.Status.Details != nil:
 		c.deleted(gvk.GroupKind(), w.Key, reply.Status.Details.UID, before)
 	case reply.Status != nil || !w.ReturnsObject():
@@ -60,10 +66,8 @@ func (c *Cache) Write(ctx context.Context, w Write) (wire.Reply, error) {
 			c.Doubt(gvk.GroupKind(), w.Key)
 		}
 	}
-	if err == nil {
-		for _, p := range c.holding(gvk.GroupKind(), w.Key.Namespace) {
-			_ = p.resolve(ctx, w.Key) // the write succeeded; a doubt that stays is the next read's
-		}
+	for _, p := range c.holding(gvk.GroupKind(), w.Key.Namespace) {
+		_ = p.resolve(ctx, w.Key) // a doubt that stays is the next read's
 	}
 	return reply, err
 }
@@ -72,6 +76,15 @@ func (c *Cache) Write(ctx context.Context, w Write) (wire.Reply, error) {
 func (c *Cache) Doubt(gk schema.GroupKind, key types.NamespacedName) {
 	for _, p := range c.holding(gk, key.Namespace) {
 		p.doubt(key)
+	}
+}
+
+// doubtPresence is Doubt for the stores that hold a key which the server says is not there.
+func (c *Cache) doubtPresence(gk schema.GroupKind, key types.NamespacedName) {
+	for _, p := range c.holding(gk, key.Namespace) {
+		if e, _ := p.store.Get(key); e != nil {
+			p.doubt(key)
+		}
 	}
 }
 
@@ -102,7 +115,7 @@ func (c *Cache) wrote(w Write, reply wire.Reply, before []*store.Entry) error {
 	if w.Method != http.MethodDelete { // a pass that deletes goes on to wait for the result
 		w.Run.Wrote(track.Write{UID: m.UID, ResourceVersion: m.ResourceVersion, Created: reply.Code == http.StatusCreated, Precondition: w.Precondition})
 	}
-	return c.learn(gvk, reply.Object, w.Run != nil)
+	return c.learn(gvk, reply.Object, lesson{keepBody: w.Run != nil})
 }
 
 // held returns what each store that could hold key has under it.
@@ -129,8 +142,14 @@ func (c *Cache) deleted(gk schema.GroupKind, key types.NamespacedName, uid types
 	}
 }
 
+type lesson struct {
+	keepBody bool // of an on-demand kind
+	// inBulk spares a list one request for each object that a field selector may leave out.
+	inBulk bool
+}
+
 // learn passes an object that the server returned to the stores of its kind.
-func (c *Cache) learn(gvk schema.GroupVersionKind, obj wire.Object, keepBody bool) error {
+func (c *Cache) learn(gvk schema.GroupVersionKind, obj wire.Object, l lesson) error {
 	m, err := obj.Meta()
 	if err != nil {
 		return err
@@ -140,7 +159,9 @@ func (c *Cache) learn(gvk schema.GroupVersionKind, obj wire.Object, keepBody boo
 		e, _ := p.store.Get(key)
 		known := e != nil && e.UID() == m.UID && e.ResourceVersion() == m.ResourceVersion
 		if !known && (p.kind.gvk != gvk || p.Fields != "") { // only the server can convert it, or place it
-			p.doubt(key)
+			if e != nil || !l.inBulk || p.Fields == "" {
+				p.doubt(key)
+			}
 			continue
 		}
 		if !known {
@@ -148,7 +169,7 @@ func (c *Cache) learn(gvk schema.GroupVersionKind, obj wire.Object, keepBody boo
 				return err
 			}
 		}
-		if keepBody && p.kind.scope.OnDemand && p.kind.gvk == gvk {
+		if l.keepBody && p.kind.scope.OnDemand && p.kind.gvk == gvk {
 			p.keepBody(wire.Object{Encoding: obj.Encoding, Data: slices.Clone(obj.Data)}, m)
 		}
 	}

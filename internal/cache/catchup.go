@@ -1,0 +1,191 @@
+package cache
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/settle-k8s/settle/internal/queue"
+	"github.com/settle-k8s/settle/internal/store"
+	"github.com/settle-k8s/settle/internal/wire"
+)
+
+const (
+	// watchPatience is how long a large store's watch gets to reach the server's
+	// version by itself. A quiet one never does, since bookmarks are a minute apart.
+	watchPatience = time.Second
+	watchPoll     = 20 * time.Millisecond
+	// smallStore is a size that is quicker to compare than to wait for.
+	smallStore        = 500
+	catchUpFetchers   = 8
+	maxCatchUpBackoff = 5 * time.Second
+)
+
+// CatchUp makes every later read show all that anybody had written before the
+// call. It returns at once; a read waits for its own kind, and for no other.
+func (c *Cache) CatchUp() {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, versions := range c.kinds {
+		for _, k := range versions {
+			for _, p := range k.covering("") {
+				if ctx := c.ctx; p.lag.begin() {
+					c.watches.Go(func() { p.catchUp(ctx) })
+				}
+			}
+		}
+	}
+}
+
+// Keys calls f with the key of each object of gvk that is in a store now.
+func (c *Cache) Keys(gvk schema.GroupVersionKind, f func(types.NamespacedName)) {
+	if k := c.existing(gvk); k != nil {
+		for _, p := range k.covering("") {
+			p.eachKey(f)
+		}
+	}
+}
+
+func (p *partition) eachKey(f func(types.NamespacedName)) {
+	for after := (types.NamespacedName{}); ; {
+		entries, _, _ := p.store.Page(store.Query{}, after, pageSize) // only an index can fail
+		for _, e := range entries {
+			after = e.Key()
+			f(after)
+		}
+		if len(entries) < pageSize {
+			return
+		}
+	}
+}
+
+// lag is whether a partition still owes a catch-up.
+type lag struct {
+	mu    sync.Mutex
+	over  chan struct{} // nil unless it does
+	again bool          // another was asked for since the current one began
+}
+
+// begin reports whether the caller must start the work.
+func (l *lag) begin() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.again = l.over != nil; !l.again {
+		l.over = make(chan struct{})
+	}
+	return !l.again
+}
+
+// finish reports whether nothing more is owed.
+func (l *lag) finish() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.again {
+		l.again = false
+		return false
+	}
+	close(l.over)
+	l.over = nil
+	return true
+}
+
+func (p *partition) awaitCatchUp(ctx context.Context) error {
+	p.lag.mu.Lock()
+	over := p.lag.over
+	p.lag.mu.Unlock()
+	if over == nil {
+		return nil
+	}
+	select {
+	case <-over:
+		return nil
+	case <-p.stopped:
+		return errStopped
+	case <-ctx.Done():
+		return fmt.Errorf("waiting for %s to catch up after a change of Lease: %w", p.kind.gvk.Kind, context.Cause(ctx))
+	}
+}
+
+func (p *partition) catchUp(ctx context.Context) {
+	for failures := 0; ctx.Err() == nil; {
+		if p.reach(ctx) != nil { // the reflector logs what is wrong with the kind or the server
+			sleep(ctx, queue.Backoff(failures, maxCatchUpBackoff))
+			failures++
+		} else if p.lag.finish() {
+			return
+		}
+	}
+}
+
+// reach brings the store up to the server's present version.
+func (p *partition) reach(ctx context.Context) error {
+	target, err := p.kind.cache.Client.Version(ctx, p.Selection)
+	if err != nil {
+		return err
+	}
+	if err := p.kind.await(ctx, &p.health); err != nil {
+		return err
+	}
+	for start := time.Now(); ctx.Err() == nil; sleep(ctx, watchPoll) {
+		if order, ok := wire.CompareVersions(p.store.Version(), target); ok && order >= 0 {
+			return nil
+		}
+		if time.Since(start) >= watchPatience || p.store.Stats().Objects < smallStore {
+			break
+		}
+	}
+	return p.compare(ctx)
+}
+
+// compare lists metadata, and fetches what the store has in an older version or not at all.
+func (p *partition) compare(ctx context.Context) error {
+	listed := map[types.NamespacedName]struct{}{}
+	var behind []types.NamespacedName
+	metadata := p.Selection
+	metadata.Format = wire.Format{Protobuf: true, MetadataOnly: true}
+	version, err := p.kind.cache.Client.List(ctx, metadata, func(obj wire.Object) error {
+		m, err := obj.Meta()
+		key := keyOf(m)
+		listed[key] = struct{}{}
+		if e, _ := p.store.Get(key); e == nil || !atLeast(e.ResourceVersion(), m.ResourceVersion) {
+			behind = append(behind, key)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	p.eachKey(func(key types.NamespacedName) {
+		if _, ok := listed[key]; !ok {
+			p.store.SawAbsent(key, version)
+		}
+	})
+	var fetches errgroup.Group
+	fetches.SetLimit(catchUpFetchers)
+	for _, key := range behind {
+		fetches.Go(func() error { return p.refresh(ctx, key) })
+	}
+	if err := fetches.Wait(); err != nil {
+		return err
+	}
+	// The watch has yet to replay the gap, with objects that came and went in it.
+	p.store.Bookmark(version)
+	return nil
+}
+
+func atLeast(version, other string) bool {
+	order, ok := wire.CompareVersions(version, other)
+	return version == other || ok && order > 0
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
