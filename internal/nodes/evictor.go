@@ -18,8 +18,10 @@ func evictor() settle.Controller[*corev1.Node] {
 	return settle.Controller[*corev1.Node]{
 		Name:       "node-evictor",
 		MaxBackoff: maxBackoff,
-		Manages:    managesIf(func(node *corev1.Node) bool { return isSimulated(node) && slices.ContainsFunc(node.Spec.Taints, evicts) }),
-		Reconcile:  evictPods,
+		Manages: managesIf(func(node *corev1.Node) bool {
+			return isSimulated(node) && slices.ContainsFunc(node.Spec.Taints, evicts)
+		}),
+		Reconcile: evictPods,
 	}
 }
 

@@ -16,6 +16,9 @@ import (
 
 func TestNodeController(t *testing.T) {
 	c := start(t, devcluster.Options{WithoutNodes: true, WithoutControllers: []string{"node-lifecycle-controller", "taint-eviction-controller"}})
+	if list, err := c.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{}); err != nil || len(list.Items) > 0 {
+		t.Fatalf("got nodes %v, %v in a cluster without nodes", list, err)
+	}
 	simulation, err := nodes.Start(t.Context(), c.Config(), nodes.Options{
 		Monitor: true, Evict: true, Heartbeat: time.Second, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	})
@@ -69,6 +72,28 @@ func TestNodeController(t *testing.T) {
 			return pod.Status.Phase == corev1.PodFailed && *pod.DeletionGracePeriodSeconds == 0
 		})
 	})
+}
+
+func TestNodeControllerStandsInForUpstream(t *testing.T) {
+	c := start(t, devcluster.Options{WithoutControllers: []string{"node-lifecycle-controller", "taint-eviction-controller"}})
+	c.createPod(t, "evicted", func(spec *corev1.PodSpec) { spec.NodeName = "node-1" })
+	c.patchNode(t, "node-1", `{"spec":{"taints":[{"key":"drain","effect":"NoExecute"},{"key":"node.kubernetes.io/not-ready","effect":"NoSchedule"}]}}`)
+	c.awaitNode(t, "node-1", corev1.ConditionTrue, "drain:NoExecute")
+	c.awaitPods(t, "evicted", 0, exists)
+}
+
+// testUpstreamEvicts needs upstream's controllers. Ours would date the taint before it evicted.
+func (c cluster) testUpstreamEvicts(t *testing.T) {
+	c.createPod(t, "evicted", func(spec *corev1.PodSpec) { spec.NodeName = "node-3" })
+	c.awaitPods(t, "evicted", 1, ready)
+	c.patchNode(t, "node-3", `{"spec":{"taints":[{"key":"drain","effect":"NoExecute"}]}}`)
+	c.awaitPods(t, "evicted", 0, exists)
+	node, err := c.CoreV1().Nodes().Get(t.Context(), "node-3", metav1.GetOptions{})
+	must(t, err)
+	if taints := node.Spec.Taints; len(taints) != 1 || taints[0].TimeAdded != nil {
+		t.Errorf("got taints %v, want the one that was set", taints)
+	}
+	c.patchNode(t, "node-3", `{"spec":{"taints":null}}`)
 }
 
 // awaitNode waits until the node has that readiness, and exactly those taints in sorted order.

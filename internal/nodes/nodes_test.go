@@ -28,6 +28,7 @@ func TestNodes(t *testing.T) {
 	t.Run("a StatefulSet gets volumes, which go with their claims", c.testStatefulSet)
 	t.Run("requests are not overcommitted", c.testRequests)
 	t.Run("selectors, taints and claims hold Pods back", c.testObstacles)
+	t.Run("eviction is left to upstream's controller", c.testUpstreamEvicts)
 
 	t.Run("an API server restart is ridden out", func(t *testing.T) {
 		must(t, c.RestartAPIServer(t.Context()))

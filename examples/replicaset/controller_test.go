@@ -1,0 +1,104 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/settletest"
+)
+
+// TestUpstream shows that the scenarios describe upstream's controller.
+func TestUpstream(t *testing.T) {
+	runScenarios(t, settletest.Cluster(t))
+}
+
+func TestOurs(t *testing.T) {
+	cfg := settletest.Cluster(t, settletest.WithoutControllers("replicaset-controller"))
+	t.Run("scenarios", func(t *testing.T) {
+		startController(t, cfg)
+		runScenarios(t, cfg)
+	})
+	t.Run("orphans stay orphans while the watch is late", func(t *testing.T) { testLateOrphaning(newWorld(t, cfg), cfg) })
+	t.Run("never one Pod too many", func(t *testing.T) { testLateWatches(newWorld(t, cfg), cfg) })
+}
+
+// startController runs the controller until the test ends.
+func startController(t *testing.T, cfg *rest.Config, namespaces ...string) *faults.Injector {
+	t.Helper()
+	f := faults.New()
+	mgr, err := newManager(f.Wrap(cfg), settle.Options{Namespaces: namespaces, Logger: slog.New(slog.NewTextHandler(t.Output(), nil))})
+	if err != nil {
+		t.Fatal(err)
+	}
+	done := make(chan error, 1)
+	go func() { done <- mgr.Run(t.Context()) }()
+	t.Cleanup(func() {
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+	})
+	return f
+}
+
+func testLateWatches(w world, cfg *rest.Config) {
+	const replicas = 500
+	f := startController(w.T, cfg, w.namespace)
+	w.create(replicaSet(0))
+	w.awaitStatus(healthy(0))
+	late := f.Always(faults.Match{}, faults.DelayEvents(2*time.Second))
+
+	pokes := 0
+	for _, n := range []int32{replicas, 0} {
+		w.scale(int(n))
+		w.eventually(func() error {
+			pokes++ // so that passes run while the Pods' events are on their way
+			w.patch(`{"metadata":{"annotations":{"poke":"%d"}}}`, pokes)
+			return w.checkStatus(healthy(n))
+		})
+		w.awaitPods(int(n))
+	}
+
+	// Every Pod that ever existed was one of these requests.
+	for _, verb := range []string{"create", "delete"} {
+		if got := len(f.Requests(faults.Match{Verb: verb, Resource: "pods"})); got != replicas {
+			w.Errorf("got %d requests to %s a Pod, want %d", got, verb, replicas)
+		}
+	}
+	if late.Hits() < replicas {
+		w.Errorf("only %d events were late", late.Hits())
+	}
+}
+
+// If the controller took the Pods back for their dead owner, the garbage collector would delete them.
+func testLateOrphaning(w world, cfg *rest.Config) {
+	f := startController(w.T, cfg, w.namespace)
+	w.create(replicaSet(2))
+	w.awaitStatus(healthy(2))
+	pods := w.awaitPods(2)
+
+	f.Always(faults.Match{Resource: "replicasets"}, faults.HoldEvents())
+	heldPods := f.Always(faults.Match{Resource: "pods"}, faults.HoldEvents())
+	w.deleteLeavingPods()
+	f.ClearLog()
+	heldPods.Lift()
+
+	w.eventually(func() error {
+		requests := f.Requests(faults.Match{})
+		if !slices.ContainsFunc(requests, func(r faults.Request) bool { return r.Resource == "replicasets" && r.Code == http.StatusNotFound }) {
+			return fmt.Errorf("the controller has not noticed the deletion: %v", requests)
+		}
+		return nil
+	})
+	if writes := f.Requests(faults.Match{Verb: faults.Write, Resource: "pods"}); len(writes) > 0 {
+		w.Fatalf("got %v, want no write to a Pod", writes)
+	}
+	w.awaitPods(0, pods...)
+}
