@@ -145,7 +145,7 @@ func spellings(value string) []string {
 		strings.TrimSpace(value),
 		inner(strconv.Quote(value)),
 		inner(string(inJSON)),
-		inner(fmt.Sprint([]byte(value))),
+		inner(fmt.Sprintf("%d", []byte(value))),
 		url.QueryEscape(value),
 		url.User(value).String(),
 		base64.StdEncoding.EncodeToString([]byte(value)),

@@ -31,7 +31,7 @@ func TestValuesAreMaskedInEverySpelling(t *testing.T) {
 		{[]string{odd}, "a " + odd + "b", "a [redacted]b"},
 		{[]string{odd}, "a " + strings.TrimSpace(odd) + ".", "a [redacted]."},
 		{[]string{odd}, fmt.Sprintf("%q", odd), `"[redacted]"`},
-		{[]string{odd}, fmt.Sprint([]byte(odd)), "[[redacted]]"},
+		{[]string{odd}, fmt.Sprintf("%d", []byte(odd)), "[[redacted]]"},
 		{[]string{"a<b>"}, `{"key":"a\u003cb\u003e"}`, `{"key":"[redacted]"}`},
 		{[]string{odd}, (&url.URL{Scheme: "db", User: url.UserPassword("me", odd), Host: "h"}).String(), "db://me:[redacted]@h"},
 		{[]string{odd}, url.Values{"key": {odd}}.Encode(), "key=[redacted]"},
