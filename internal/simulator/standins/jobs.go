@@ -1,0 +1,63 @@
+package standins
+
+import (
+	"cmp"
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// runJobs makes each Job active for one step, and then complete or failed. Its Pods are not stored.
+func (c *Crew) runJobs() {
+	k, jobs := list[*batchv1.Job](c, batchv1.GroupName, "jobs")
+	for _, job := range jobs {
+		ours := job.Spec.ManagedBy == nil || *job.Spec.ManagedBy == batchv1.JobControllerName
+		if ours && job.DeletionTimestamp == nil && !jobIs(job, batchv1.JobComplete) && !jobIs(job, batchv1.JobFailed) {
+			change(c, toStatus(k), job, func(job *batchv1.Job) { advanceJob(job, c.isFailing("Job", job.Namespace, job.Name)) })
+		}
+	}
+}
+
+func advanceJob(job *batchv1.Job, failing bool) {
+	status := &job.Status
+	parallelism := *cmp.Or(job.Spec.Parallelism, new(int32(1)))
+	completions := *cmp.Or(job.Spec.Completions, &parallelism)
+	status.Active, status.Ready = 0, new(int32)
+	switch {
+	case job.Spec.Suspend != nil && *job.Spec.Suspend:
+		status.StartTime = nil
+		setJobCondition(job, batchv1.JobSuspended, corev1.ConditionTrue, "JobSuspended", "Job suspended")
+	case status.StartTime == nil:
+		if jobIs(job, batchv1.JobSuspended) {
+			setJobCondition(job, batchv1.JobSuspended, corev1.ConditionFalse, "JobResumed", "Job resumed")
+		}
+		status.StartTime, status.Active = new(metav1.Now()), min(parallelism, completions)
+	case parallelism == 0: // nothing runs
+	case failing:
+		status.Failed = *cmp.Or(job.Spec.BackoffLimit, new(int32(6))) + 1
+		for _, t := range []batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed} {
+			setJobCondition(job, t, corev1.ConditionTrue, batchv1.JobReasonBackoffLimitExceeded, "Job has reached the specified backoff limit")
+		}
+	default:
+		status.Succeeded, status.CompletionTime = completions, new(metav1.Now())
+		for _, t := range []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete} {
+			setJobCondition(job, t, corev1.ConditionTrue, batchv1.JobReasonCompletionsReached, "Reached expected number of succeeded pods")
+		}
+	}
+}
+
+func jobIs(job *batchv1.Job, t batchv1.JobConditionType) bool {
+	return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == t && c.Status == corev1.ConditionTrue })
+}
+
+func setJobCondition(job *batchv1.Job, t batchv1.JobConditionType, status corev1.ConditionStatus, reason, message string) {
+	now, conditions := metav1.Now(), job.Status.Conditions
+	condition := batchv1.JobCondition{Type: t, Status: status, Reason: reason, Message: message, LastProbeTime: now, LastTransitionTime: now}
+	if i := slices.IndexFunc(conditions, func(c batchv1.JobCondition) bool { return c.Type == t }); i < 0 {
+		job.Status.Conditions = append(conditions, condition)
+	} else if conditions[i].Status != status {
+		conditions[i] = condition
+	}
+}
