@@ -21,8 +21,8 @@
 //
 // A rule that never applied proves nothing, so check [Rule.Hits].
 //
-// On a request's way out, [Block] acts first. Then the oldest rule that answers
-// in the server's place does: [Refuse], [Fail], [Conflict], [Throttle] or
+// On a request's way out, [OnArrival] and [Block] act first. Then the oldest rule that
+// answers in the server's place does: [Refuse], [Fail], [Conflict], [Throttle] or
 // [RefuseStreamingLists]. If there is none, [StaleLists] and [Before] act and
 // the request is forwarded. On the way back come [After] and [LoseReply].
 //

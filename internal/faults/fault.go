@@ -27,7 +27,8 @@ type Fault struct {
 type stage uint8
 
 const (
-	blocking stage = iota + 1
+	arriving stage = iota + 1
+	blocking
 	answering
 	rewinding
 	callingBefore
@@ -64,7 +65,7 @@ func Conflict() Fault {
 	fault := answer(func(req Request) *apierrors.StatusError {
 		return apierrors.NewConflict(req.groupResource(), req.Name, errors.New("the object has been modified (injected fault)"))
 	})
-	fault.concerns = Request.isWrite
+	fault.concerns = Request.IsWrite
 	return fault
 }
 
@@ -97,6 +98,10 @@ func StaleLists(resourceVersion string) Fault {
 // on. A request that is cancelled meanwhile never reaches the server.
 func Block() Fault { return Fault{stage: blocking} }
 
+// OnArrival calls do before any other rule has acted, on the request's own
+// goroutine. It may add a rule for that very request, by its Serial.
+func OnArrival(do func(Request)) Fault { return Fault{stage: arriving, call: do} }
+
 // Before calls do just before a request is forwarded, on the request's own
 // goroutine: the place for a competing write. It may call the Injector.
 func Before(do func(Request)) Fault { return Fault{stage: callingBefore, call: do} }
@@ -108,7 +113,7 @@ func After(do func(Request)) Fault { return Fault{stage: callingAfter, call: do}
 // LoseReply lets a write succeed, and gives the client a reset connection in
 // place of the reply. A write that the server refuses is left alone.
 func LoseReply() Fault {
-	return Fault{stage: losingReply, concerns: func(req Request) bool { return req.isWrite() && req.Code/100 == 2 }}
+	return Fault{stage: losingReply, concerns: func(req Request) bool { return req.IsWrite() && req.Code/100 == 2 }}
 }
 
 // DelayEvents delivers each event, bookmarks included, d after it arrived. The

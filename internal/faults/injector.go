@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/client-go/rest"
 )
@@ -15,6 +16,8 @@ import (
 type Injector struct {
 	alive context.Context // ends at Sever
 	sever context.CancelFunc
+
+	serials atomic.Uint64
 
 	mu         sync.Mutex
 	rules      []*Rule // that can still apply, oldest first
@@ -50,6 +53,9 @@ func (f *Injector) Sever() {
 	f.sever()
 	f.CutWatches(Match{})
 }
+
+// Severed reports whether Sever has been called.
+func (f *Injector) Severed() bool { return f.alive.Err() != nil }
 
 // Requests returns the logged requests that m selects, in the order they were
 // made. It includes those that a fault kept from the server, and those still waiting.

@@ -26,7 +26,7 @@ type Match struct {
 }
 
 func (m Match) selects(req Request) bool {
-	return (fieldSelects(m.Verb, req.Verb) || m.Verb == Write && req.isWrite()) &&
+	return (fieldSelects(m.Verb, req.Verb) || m.Verb == Write && req.IsWrite()) &&
 		fieldSelects(m.Group, req.Group) &&
 		fieldSelects(m.Resource, req.Resource) &&
 		fieldSelects(m.Subresource, req.Subresource) &&
@@ -39,6 +39,7 @@ func fieldSelects(want, got string) bool {
 	return want == "" || want == got || want == None && got == ""
 }
 
-func (r Request) isWrite() bool {
+// IsWrite reports whether r is of a verb that [Write] selects.
+func (r Request) IsWrite() bool {
 	return slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, r.Verb)
 }

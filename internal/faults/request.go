@@ -29,6 +29,7 @@ type Request struct {
 	Name        string // also from the body of a create, and from a field selector on metadata.name
 	Path        string
 	Query       url.Values
+	Serial      uint64 // tells it from every other request through the same Injector
 
 	Code      int  // of the reply, even a lost or injected one; 0 if there is none, or none yet
 	Forwarded bool // it was passed on to the server

@@ -32,6 +32,7 @@ func (t *transport) RoundTrip(original *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	info.Serial = t.f.serials.Add(1)
 	amend := t.f.record(info)
 
 	resp, err := t.intercept(req, info)
@@ -72,6 +73,9 @@ func (t *transport) intercept(req *http.Request, info Request) (*http.Response, 
 	f := t.f
 	if f.alive.Err() != nil {
 		return nil, connectionRefused()
+	}
+	for _, rule := range f.claim(arriving, info) {
+		rule.fault.call(info)
 	}
 	for _, rule := range f.claim(blocking, info) {
 		select {
