@@ -1,4 +1,8 @@
-// Package settletest runs controllers' tests against a real Kubernetes control plane.
+// Package settletest tests Kubernetes controllers, written with settle or not.
+//
+// [Check] plays a scenario with each fault at each of a controller's writes, to
+// find its crash and retry bugs. [Play] plays a scenario once. Both use a simulated
+// API server unless told otherwise. [Cluster] starts a real control plane.
 package settletest
 
 import (

@@ -1,0 +1,146 @@
+package check
+
+import (
+	"encoding/json"
+	"reflect"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/settle-k8s/settle/internal/manifest"
+)
+
+// maxEditAttempts bounds an Edit's race with the controllers.
+const maxEditAttempts = 20
+
+// Apply applies the objects in YAML or JSON text.
+func (r *Run) Apply(text string) {
+	r.proceed()
+	objects, err := manifest.Parse("the manifest", []byte(text))
+	if err == nil && len(objects) == 0 {
+		r.Fatalf("Apply was given no object.")
+	}
+	if err == nil {
+		err = manifest.Apply(r.ctx, r.admin, objects)
+	}
+	r.must("Apply", err)
+}
+
+// FailWorkload makes a workload fail, or recover.
+func (r *Run) FailWorkload(kind string, key types.NamespacedName, failing bool) {
+	r.proceed()
+	r.note(byTest, "set %s %s failing: %t", kind, key, failing)
+	r.locked(func() { r.traffic.steps++ })
+	r.must("FailWorkload", r.cluster.failWorkload(kind, key, failing))
+}
+
+// List returns copies of the objects of type T.
+func List[T metav1.Object](r *Run) (list []T) {
+	res := r.resourceOf(reflect.TypeFor[T]())
+	r.cluster.follow(res)
+	for _, obj := range r.list(res.kind.GroupKind()) {
+		list = append(list, decode[T](r, obj))
+	}
+	return list
+}
+
+// Get returns a copy of an object, or nil.
+func Get[T metav1.Object](r *Run, key types.NamespacedName) (none T) {
+	res := r.resourceOf(reflect.TypeFor[T]())
+	r.cluster.follow(res)
+	var obj *unstructured.Unstructured
+	r.locked(func() { obj = r.world.objects[ref{res.kind.GroupKind(), key}] })
+	if obj == nil {
+		return none
+	}
+	return decode[T](r, obj)
+}
+
+// Edit sends what change alters, and tries again if the object changed meanwhile.
+func Edit[T metav1.Object](r *Run, key types.NamespacedName, change func(T)) {
+	r.proceed()
+	res := r.resourceOf(reflect.TypeFor[T]())
+	client := r.client(res, key)
+	var err error
+	for range maxEditAttempts {
+		var live *unstructured.Unstructured
+		if live, err = client.Get(r.ctx, key.Name, metav1.GetOptions{}); err != nil {
+			break
+		}
+		obj := decode[T](r, live)
+		before := r.encode(obj)
+		change(obj)
+		if err = r.sendDifference(client, res, live, before, r.encode(obj)); !apierrors.IsConflict(err) {
+			break
+		}
+	}
+	r.must("Edit", err)
+}
+
+func (r *Run) sendDifference(client dynamic.ResourceInterface, res resource, live *unstructured.Unstructured, before, after []byte) error {
+	difference, err := jsonpatch.CreateMergePatch(before, after)
+	if err != nil {
+		return err
+	}
+	var fields map[string]any
+	if err := kjson.Unmarshal(difference, &fields); err != nil {
+		return err
+	}
+	send := func(fields map[string]any, subresource ...string) error {
+		if len(fields) == 0 {
+			return nil
+		}
+		if err := unstructured.SetNestedField(fields, live.GetResourceVersion(), "metadata", "resourceVersion"); err != nil {
+			return err
+		}
+		live, err = client.Patch(r.ctx, live.GetName(), types.MergePatchType, r.encode(fields), metav1.PatchOptions{FieldManager: "settletest"}, subresource...)
+		return err
+	}
+	status := map[string]any{}
+	if value, ok := fields["status"]; ok && res.hasStatus {
+		status["status"] = value
+		delete(fields, "status")
+	}
+	if err := send(status, "status"); err != nil {
+		return err
+	}
+	return send(fields)
+}
+
+// Delete deletes an object, and its children in the background.
+func Delete[T metav1.Object](r *Run, key types.NamespacedName) {
+	r.proceed()
+	client := r.client(r.resourceOf(reflect.TypeFor[T]()), key)
+	r.must("Delete", client.Delete(r.ctx, key.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+}
+
+func (r *Run) client(res resource, key types.NamespacedName) dynamic.ResourceInterface {
+	client, err := dynamic.NewForConfig(r.admin)
+	r.must("Making a client", err)
+	return client.Resource(res.path()).Namespace(key.Namespace)
+}
+
+func decode[T metav1.Object](r *Run, obj *unstructured.Unstructured) T {
+	typed := reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T)
+	r.must("Decoding "+refOf(obj).String(), runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, typed))
+	return typed
+}
+
+func (r *Run) encode(value any) []byte {
+	encoded, err := json.Marshal(value)
+	r.must("Encoding", err)
+	return encoded
+}
+
+func (r *Run) must(step string, err error) {
+	if err != nil {
+		r.proceed()
+		r.Fatalf("%s failed: %v", step, err)
+	}
+}

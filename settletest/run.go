@@ -1,0 +1,113 @@
+package settletest
+
+import (
+	"context"
+	"log/slog"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/settle-k8s/settle/internal/check"
+)
+
+// A Run is one playing of a scenario, on a cluster of its own. A step that goes
+// wrong ends the run, so steps return no errors.
+//
+// [Run.Call], [Run.Context] and [Run.Logger] are for any goroutine. [Get], [List]
+// and [Run.Fatalf] are for the scenario and its invariants, and the rest for the
+// scenario alone.
+type Run struct{ run *check.Run }
+
+// Start runs a controller, of any framework, for the rest of the run. The
+// function is the controller's main: it makes all that the process would hold in
+// memory, reaches the cluster only through cfg, and returns when ctx ends. It is
+// called again after each crash. Several controllers crash and restart together.
+func (r *Run) Start(controller func(ctx context.Context, cfg *rest.Config) error) {
+	r.run.Start(controller)
+}
+
+// Apply creates or updates the objects in YAML or JSON text, as "kubectl apply
+// --server-side" does. Those without a namespace go in "default".
+func (r *Run) Apply(manifest string) { r.run.Apply(manifest) }
+
+// Settle waits until neither the cluster nor the outside state has changed for a
+// while; see [SettleAfter]. Reads, writes that change nothing, Events and Leases
+// do not count, so a controller that polls for ever can settle. The end of a
+// scenario settles too.
+func (r *Run) Settle() { r.run.Settle() }
+
+// Restart stops the controllers in good order, and starts them afresh.
+func (r *Run) Restart() { r.run.Restart() }
+
+// Inject has a fault strike once, at the next write or outside call whose
+// description starts with at. Writes are described as in a story: "create
+// secrets", or in full "patch databases/status default/db". A fault that has
+// not struck by the end fails the run.
+func (r *Run) Inject(fault Fault, at string) { r.run.Inject(check.Fault(fault), at) }
+
+// FailWorkload makes the Deployment, StatefulSet or Job at key fail, or lets it
+// recover. The workload need not exist yet. It works only on the simulator.
+func (r *Run) FailWorkload(kind string, key types.NamespacedName, failing bool) {
+	r.run.FailWorkload(kind, key, failing)
+}
+
+// Invariant fails the run as soon as holds returns an error. It is called now
+// and after every change, one call at a time, and must only read. [Get] and
+// [List] show it one consistent state.
+func (r *Run) Invariant(name string, holds func() error) { r.run.Invariant(name, holds) }
+
+// Outside adds the state of a fake outside system to what must settle and be the
+// same in every run. state returns a copy of it that encoding/json can encode.
+// The order of its lists does not count.
+func (r *Run) Outside(name string, state func() any) { r.run.Outside(name, state) }
+
+// Call marks a call to an outside system, as a place for faults. The test's fake
+// of that system does its work in do, and returns what Call returns:
+//
+//	func (c *fakeCloud) DeleteBucket(ctx context.Context, id string) error {
+//		return c.run.Call(ctx, "delete bucket", func() error { … })
+//	}
+//
+// Call may fail without calling do, or after do has succeeded, and a controller
+// that has crashed gets no further. Take the fake's lock inside do, not around
+// Call. A call with [Run.Context] is the scenario's own, and meets no fault.
+func (r *Run) Call(ctx context.Context, name string, do func() error) error {
+	return r.run.Call(ctx, name, do)
+}
+
+// Writes returns how many writes the controllers have sent so far. It counts
+// those that failed or changed nothing, but not Events and Leases.
+func (r *Run) Writes() int { return r.run.Writes() }
+
+// Fatalf fails the run, with its story, and does not return.
+func (r *Run) Fatalf(format string, args ...any) { r.run.Fatalf(format, args...) }
+
+// Context returns a context that ends with the run.
+func (r *Run) Context() context.Context { return r.run.Context() }
+
+// Config returns the administrator's configuration, for steps that need a client
+// of their own. Its requests meet no faults.
+func (r *Run) Config() *rest.Config { return r.run.Config() }
+
+// Logger returns a logger for the controller. It is silent, except that a replay
+// has its lines in the story.
+func (r *Run) Logger() *slog.Logger { return r.run.Logger() }
+
+// Get returns the object of type T at key, or nil if there is none.
+//
+// Here and in [List], [Edit] and [Delete], T is a pointer to a struct that has the
+// name of its kind, such as *corev1.Secret. No scheme is needed.
+func Get[T metav1.Object](r *Run, key types.NamespacedName) T { return check.Get[T](r.run, key) }
+
+// List returns all objects of type T, sorted by namespace and name.
+func List[T metav1.Object](r *Run) []T { return check.List[T](r.run) }
+
+// Edit has change alter the object at key, status included, and saves the
+// difference. After a conflict it calls change again.
+func Edit[T metav1.Object](r *Run, key types.NamespacedName, change func(T)) {
+	check.Edit(r.run, key, change)
+}
+
+// Delete deletes the object at key, as "kubectl delete --wait=false" does.
+func Delete[T metav1.Object](r *Run, key types.NamespacedName) { check.Delete[T](r.run, key) }
