@@ -26,6 +26,9 @@ type Record struct {
 
 // A Client calls the service. Each call ends when its context does.
 type Client struct {
+	// HTTP sends the requests. NewClient sets it to http.DefaultClient.
+	HTTP *http.Client
+
 	base *url.URL
 }
 
@@ -35,7 +38,7 @@ func NewClient(serviceURL string) (*Client, error) {
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
 		return nil, errors.New("the service needs an http or https URL, such as http://127.0.0.1:8053")
 	}
-	return &Client{base}, nil
+	return &Client{HTTP: http.DefaultClient, base: base}, nil
 }
 
 // Find returns the record that was created with key, or nil if the service says that there is none.
@@ -77,7 +80,7 @@ func (c *Client) call(ctx context.Context, method string, target *url.URL, send 
 	if err != nil {
 		return err
 	}
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := c.HTTP.Do(req)
 	if err != nil {
 		return err
 	}
