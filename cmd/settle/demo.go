@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"path/filepath"
 	"time"
 
@@ -12,10 +13,12 @@ import (
 
 	"github.com/settle-k8s/settle/internal/demo"
 	"github.com/settle-k8s/settle/internal/devcluster"
+	"github.com/settle-k8s/settle/internal/manifest"
+	"github.com/settle-k8s/settle/internal/simulator"
 )
 
 func newDemoCommand() *cobra.Command {
-	var keep bool
+	var keep, simulated bool
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch an example operator at work on a local cluster",
@@ -24,17 +27,28 @@ creates a Database, deletes its Service, scales it and deletes it, and prints
 what the API server shows after each step.
 
 The control plane is upstream's, as in "settle dev", and the nodes are simulated.
-Your own kubeconfig is never read or written.`,
+Your own kubeconfig is never read or written.
+
+The first run builds that control plane, which takes several minutes. With
+--simulated the same story runs at once, on a simulated API server.`,
 		Example: `  settle demo
+
+  # With nothing to build
+  settle demo --simulated
 
   # Afterwards, leave it all running for kubectl
   settle demo --keep`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if simulated {
+				return runSimulatedDemo(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
+			}
 			return runDemo(cmd.Context(), keep, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
 	cmd.Flags().BoolVar(&keep, "keep", false, "leave the cluster and the operator running until interrupted")
+	cmd.Flags().BoolVar(&simulated, "simulated", false, "use a simulated API server in memory, which kubectl cannot reach")
+	cmd.MarkFlagsMutuallyExclusive("keep", "simulated")
 	return cmd
 }
 
@@ -66,6 +80,29 @@ func runDemo(ctx context.Context, keep bool, stdout, stderr io.Writer) error {
 	if !keep {
 		fmt.Fprintln(stdout, "To try it yourself with kubectl, run the demo with --keep.")
 	}
+	return nil
+}
+
+func runSimulatedDemo(ctx context.Context, stdout, stderr io.Writer) error {
+	manifests, err := demo.Manifests()
+	if err != nil {
+		return err
+	}
+	server, err := simulator.New(simulator.Options{Seed: rand.Uint64()})
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	fmt.Fprint(stdout, "The cluster is simulated: its API server, controllers and nodes are stand-ins in this process.\nThe operator is the real one.\n\n")
+	if err = manifest.Apply(ctx, server.Config(), manifests); err == nil {
+		err = demo.Run(ctx, server.Config(), demo.Options{Story: stdout, Warnings: stderr})
+	}
+	if err != nil && ctx.Err() != nil {
+		return errors.New("interrupted")
+	} else if err != nil {
+		return err
+	}
+	fmt.Fprintln(stdout, "\nThat was a simulation. For a real control plane, run the demo without --simulated.")
 	return nil
 }
 

@@ -99,13 +99,31 @@ func nothingIsLeft(t *testing.T, tmp string) {
 func TestDemo(t *testing.T) {
 	d := startDemo(t)
 	d.shows(d.readUntil("1. Create the Database my-prod-db"), "Nodes are simulated")
+	d.tellsTheStory()
+	d.succeeds()
+}
+
+func TestDemoSimulated(t *testing.T) {
+	var stdout, stderr strings.Builder
+	if code := run(t.Context(), []string{"demo", "--simulated"}, &stdout, &stderr); code != 0 || stderr.Len() > 0 {
+		t.Fatalf("got exit code %d and %q, after:\n%s", code, &stderr, &stdout)
+	}
+	d := &demoRun{T: t, cmd: &exec.Cmd{}, lines: bufio.NewScanner(strings.NewReader(stdout.String()))}
+	d.shows(d.readUntil("1. Create the Database my-prod-db"), "The cluster is simulated")
+	d.tellsTheStory()
+
+	if code := run(t.Context(), []string{"demo", "--simulated", "--keep"}, &stdout, &stderr); code == 0 || !strings.Contains(stderr.String(), "keep simulated") {
+		t.Errorf("with --keep, got exit code %d and %q; want a refusal", code, &stderr)
+	}
+}
+
+func (d *demoRun) tellsTheStory() {
 	uid := d.shows(d.readUntil("2. Delete its Service"), `\+ Secret`, `\+ StatefulSet`, `Database .* Ready: 2 members`, `\+ Service .* UID (\w+)`)
 	if repaired := d.shows(d.readUntil("3. Scale"), `- Service .*`+uid, `\+ Service .* UID (\w+)`); repaired == uid {
-		t.Errorf("the repaired Service has the old UID %s", uid)
+		d.Errorf("the repaired Service has the old UID %s", uid)
 	}
 	d.shows(d.readUntil("4. Delete the Database"), `Pod +my-prod-db-2 +Ready`, `Database .* Ready: 3 members`)
 	d.shows(d.readUntil("children have gone"), `- Database`, `- Secret`, `- Service`, `- StatefulSet`, `- Pod`)
-	d.succeeds()
 }
 
 type writerFunc func(text string)

@@ -72,7 +72,8 @@ func buildUpstream(ctx context.Context, progress io.Writer) (string, error) {
 		return "", fmt.Errorf("%w; install Go, or set %s to a directory that holds the binary", err, assetsVariable)
 	}
 	fmt.Fprintf(progress, "Building etcd and Kubernetes %s from source into %s.\n"+
-		"This happens once and takes several minutes. If interrupted, it resumes where it stopped.\n", kubernetesVersion, dir)
+		"This happens once and takes several minutes. If interrupted, it resumes where it stopped.\n"+
+		"For a first look that needs no build, run \"settle demo --simulated\".\n", kubernetesVersion, dir)
 	b := build{goCommand: goCommand, work: dir + ".work", progress: progress, began: time.Now()}
 	defer os.RemoveAll(b.work)
 	if err := b.run(ctx, dir); err != nil {
