@@ -52,8 +52,11 @@ function updateChildren(parent, wanted) {
     return old ? updateNode(old, node) : node;
   });
   for (const node of [...unpaired.values()].flat()) {
-    if (inUse(node)) next.push(node);
-    else node.remove();
+    if (!inUse(node)) node.remove();
+  }
+  for (const node of [...parent.children].reverse().filter((child) => !next.includes(child))) {
+    node.dataset.stale = "";
+    next.splice(node.nextSibling ? next.indexOf(node.nextSibling) : next.length, 0, node);
   }
   next.forEach((node, i) => {
     if (parent.childNodes[i] !== node) parent.insertBefore(node, parent.childNodes[i] ?? null);

@@ -16,7 +16,7 @@ export function graph(story, controllers) {
   const reads = (story.dependencies ?? []).map((read) => ({
     ref: read.object,
     caption: `${read.object.kind} · ${found(read)}`,
-    label: read.object.name ? fullName(read.object) : [read.object.namespace, read.query].filter(Boolean).join(" ") || "all",
+    label: read.object.name ? fullName(read.object) : [read.query || "all", read.object.namespace].filter(Boolean).join(" in "),
     href: linkTo(read.object),
     faint: !read.found || read.untracked,
   }));

@@ -19,6 +19,7 @@ let timer;
 let loading; // aborts the refresh under way
 let paused = false;
 let shown; // the overview and the view that are on the screen
+let failure; // why the last refresh got no answer
 let wantsSearch = false;
 
 // A Refusal is the operator's own answer that a request makes no sense.
@@ -27,13 +28,17 @@ class Refusal extends Error {}
 async function get(path, signal) {
   const response = await fetch(`api/v1/${path}`, { signal });
   if (response.ok) return response.json();
-  const failure = await response.json().catch(() => null);
-  throw failure?.error ? new Refusal(failure.error) : new Error(`the reply was ${response.status} ${response.statusText}`);
+  const body = await response.json().catch(() => null);
+  throw body?.error ? new Refusal(body.error) : new Error(`the reply was ${response.status} ${response.statusText}`);
+}
+
+function stopRefreshing() {
+  clearTimeout(timer);
+  loading?.abort();
 }
 
 function refreshIn(delay) {
-  clearTimeout(timer);
-  loading?.abort();
+  stopRefreshing();
   timer = setTimeout(refresh, delay);
 }
 
@@ -46,9 +51,9 @@ async function refresh() {
   if (superseded.aborted) return;
   if (!paused && !document.hidden) refreshIn(refreshEvery);
 
-  const failure = overview.reason ?? (data.reason instanceof Refusal ? null : data.reason);
+  failure = overview.reason ?? (data.reason instanceof Refusal ? null : data.reason);
   if (!failure) show(view, params, overview.value, data);
-  showStanding(failure);
+  showStanding();
 }
 
 function show(view, params, overview, data) {
@@ -76,7 +81,7 @@ function show(view, params, overview, data) {
   wantsSearch = false;
 }
 
-function showStanding(failure) {
+function showStanding() {
   const state = failure ? "Unreachable" : paused ? "Paused" : "Live";
   document.body.dataset.state = state;
   update(byId("pulse"), state);
@@ -99,7 +104,9 @@ document.addEventListener("visibilitychange", () => {
 byId("pause").addEventListener("click", (event) => {
   paused = !paused;
   update(event.currentTarget, paused ? "Resume" : "Pause");
-  refreshIn(0);
+  if (!paused) return refreshIn(0);
+  stopRefreshing();
+  showStanding();
 });
 
 main.addEventListener("input", (event) => {

@@ -34,7 +34,7 @@ function tiles(overview, controllers, caches) {
     tile("Objects", count(all((c) => total(c.objects))), `${count(all((c) => c.objects?.Ready ?? 0))} Ready`),
     tile("Queued", count(all((c) => c.fresh + c.background)), `${count(all((c) => c.running?.length ?? 0))} running`),
     tile("Cache", bytes(sum(caches.map((c) => c.bytes))), plural(sum(caches.map((c) => c.objects)), "object")),
-    tile("Diagnoses", count(diagnoses), diagnoses ? "need a look" : "none open", diagnoses > 0 && "Blocked"),
+    tile("Diagnoses", count(diagnoses), diagnoses ? "open" : "none open", diagnoses > 0 && "Blocked"),
     tile("Lease", ...standing(overview.lease)));
 }
 
@@ -92,7 +92,7 @@ function runningCard(controllers) {
 }
 
 function cacheCard(caches, { hotSet, now }) {
-  const largest = Math.max(...caches.map((c) => c.bytes));
+  const whole = sum(caches.map((c) => c.bytes));
   const reads = hotSet.hits + hotSet.misses;
   const row = (c) => html("tr", { "data-key": [c.group, c.version, c.kind] },
     html("td",
@@ -101,7 +101,7 @@ function cacheCard(caches, { hotSet, now }) {
     html("td.quiet", c.scope || "everything"),
     html("td.number", count(c.objects)),
     html("td.number", bytes(c.bytes)),
-    html("td.share", bar([["cache", c.bytes]], largest)),
+    html("td.share", bar([["cache", c.bytes]], whole)),
     html("td.number", count(c.relists)),
     html("td.number", c.lastContact ? `${between(c.lastContact, now)} ago` : "never"));
   return card("Caches",
