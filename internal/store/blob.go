@@ -51,10 +51,12 @@ func (b *blob) stored() int {
 	return len(b.data)
 }
 
-// A workspace is memory that expanding blobs can reuse.
+// A workspace is memory that expanding blobs can reuse. Siblings tend to be read and written one
+// after another, so it also remembers the leader that it expanded last.
 type workspace struct {
-	texts [follower + 1][]byte
-	delta []byte
+	texts  [follower + 1][]byte
+	leader *blob // whose text texts[leader] is
+	delta  []byte
 }
 
 // expand returns the text of b, which is read-only, and valid until w is used again.
@@ -64,6 +66,9 @@ func (w *workspace) expand(b *blob) ([]byte, error) {
 	}
 	if b.role == dictionary {
 		return b.data, nil
+	}
+	if b == w.leader {
+		return w.texts[leader], nil
 	}
 	base, err := w.expand(b.base)
 	if err != nil {
@@ -76,5 +81,11 @@ func (w *workspace) expand(b *blob) ([]byte, error) {
 	}
 	text := slices.Grow(w.texts[b.role][:0], int(b.size))[:b.size]
 	w.texts[b.role] = text
-	return text, applyDelta(text, base, delta)
+	err = applyDelta(text, base, delta)
+	if b.role == leader {
+		if w.leader = b; err != nil {
+			w.leader = nil
+		}
+	}
+	return text, err
 }

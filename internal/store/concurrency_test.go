@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/settle-k8s/settle/internal/wire"
 )
@@ -91,5 +92,61 @@ func TestAStuckIndexFunctionHoldsUpOnlyItsOwnWrite(t *testing.T) {
 		if e, _ := s.Get(keyOf("a")); e.ResourceVersion() != "2" {
 			t.Errorf("the slow write took the key back to version %s", e.ResourceVersion())
 		}
+	})
+}
+
+// A stuckConfigMap is not decoded from protobuf until it is released.
+type stuckConfigMap struct {
+	corev1.ConfigMap
+	release <-chan struct{}
+}
+
+func (cm *stuckConfigMap) Unmarshal(data []byte) error {
+	<-cm.release
+	return cm.ConfigMap.Unmarshal(data)
+}
+
+func TestASlowReaderDoesNotHoldUpTheWatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config, release := configMaps(), make(chan struct{})
+		config.Hot, config.New = NewHotSet(0), func() runtime.Object { return &stuckConfigMap{release: release} }
+		s := New(config)
+		must(t, s.Put(encode(t, wire.Protobuf, configMap("a", "u", "1", "old"))))
+		e, _ := s.Get(keyOf("a"))
+		var reader sync.WaitGroup
+		reader.Go(func() {
+			if object, err := s.Decode(e, &corev1.ConfigMap{}); err != nil || object.(*corev1.ConfigMap).Data["text"] != "old" {
+				t.Errorf("the reader got %v, %v", object, err)
+			}
+		})
+		synctest.Wait()
+
+		must(t, s.Put(encode(t, wire.Protobuf, configMap("a", "u", "2", "new"))))
+		if now, _ := s.Get(keyOf("a")); now.ResourceVersion() != "2" {
+			t.Errorf("the store is at version %s", now.ResourceVersion())
+		}
+		close(release)
+		reader.Wait()
+	})
+}
+
+func TestASlowRelistDoesNotHoldUpReaders(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config, release := configMaps(), make(chan struct{})
+		config.New = func() runtime.Object { return &stuckConfigMap{release: release} }
+		s := New(config)
+		cm := configMap("a", "u", "1", "text")
+		must(t, s.Put(encode(t, wire.JSON, cm)))
+		// The same version in another encoding is compared by decoding it, with the writers' lock held.
+		listing, item, result := s.BeginList(), encode(t, wire.Protobuf, cm), make(chan error, 1)
+		go func() { result <- listing.Put(item) }()
+		synctest.Wait()
+
+		entries, _, err := s.List(Query{})
+		if e, _ := s.Get(keyOf("a")); err != nil || len(entries) != 1 || textOf(t, s, e) != "text" || len(result) > 0 {
+			t.Errorf("listed %v, %v; the relist has moved on: %t", names(entries), err, len(result) > 0)
+		}
+		close(release)
+		must(t, <-result)
 	})
 }

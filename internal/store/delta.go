@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"math/bits"
+	"slices"
 )
 
 // A delta rebuilds a text from a base. It is LZ77 with the base as history, and a run of steps:
@@ -25,70 +26,84 @@ const (
 )
 
 const (
-	wordSize      = 8
-	hashedBytes   = 6
-	minExpected   = 4 // the shortest copy that pays for itself, from the expected place
-	minCopy       = 6 // and from anywhere else
-	baseTableBits = 14
-	selfTableBits = 12
+	wordSize    = 8
+	hashedBytes = 6 // also the shortest copy that pays for itself
+	minExpected = 4 // the same, from the expected place
+	// A copy from the expected place that is this long is taken without looking for a better one.
+	goodEnough    = 16
+	maxTableBits  = 14
+	selfTableBits = 10
 )
 
 var errCorrupt = errors.New("the stored form is corrupt")
 
-// A reference is a base prepared for making deltas against. The zero value is the empty base.
+// A reference is a base prepared for making deltas against.
 type reference struct {
 	text  []byte
-	table [1 << baseTableBits]uint16 // hash of a word to a place where it occurs
+	table []uint16 // hash of a word to a place where it occurs
+	shift uint8    // what takes a hash to its place in the table
 }
 
 // reset indexes every stride'th place of text. Matches are extended backwards, so a wider stride
 // misses only short ones.
 func (r *reference) reset(text []byte, stride int) {
-	r.text = text
-	clear(r.table[:])
+	tableBits := min(bits.Len(uint(len(text)/stride))+1, maxTableBits)
+	table, shift := slices.Grow(r.table[:0], 1<<tableBits)[:1<<tableBits], uint8(64-tableBits)
+	clear(table)
 	for i := min(len(text)-wordSize, math.MaxUint16); i >= 0; i -= stride {
-		r.table[hashWord(text[i:], baseTableBits)] = uint16(i)
+		table[hashWord(word(text, i))>>(shift&63)] = uint16(i)
 	}
+	r.text, r.table, r.shift = text, table, shift
 }
 
-func hashWord(text []byte, tableBits int) uint64 {
+func word(text []byte, at int) uint64 { return binary.LittleEndian.Uint64(text[at : at+wordSize]) }
+
+// startsWith reports whether text has the first n bytes of w at a place.
+func startsWith(text []byte, at int, w uint64, n int) bool {
+	return at+wordSize <= len(text) && (word(text, at)^w)<<(8*(wordSize-n)) == 0
+}
+
+func hashWord(w uint64) uint64 {
 	const golden = 0x9e3779b97f4a7c15
-	return binary.LittleEndian.Uint64(text) << (8 * (wordSize - hashedBytes)) * golden >> (64 - tableBits)
+	return w << (8 * (wordSize - hashedBytes)) * golden
 }
 
 // A match is a stretch of the text that can be copied from origin[at:].
 type match struct{ source, at, length int }
 
-// appendDelta appends the delta that turns the reference into text.
-func (r *reference) appendDelta(delta, text []byte) []byte {
+// appendDelta appends the delta that turns the reference into text. It gives up, and reports
+// false, once that is longer than limit.
+func (r *reference) appendDelta(delta, text []byte, limit int) (_ []byte, ok bool) {
 	var seen [1 << selfTableBits]uint32
+	base, table, shift := r.text, r.table, r.shift&63
 	done, resume := 0, 0 // where the last copy ended in the text, and where that is in the base
 	for i := 0; i+wordSize <= len(text); {
-		rest := text[i:]
+		w := word(text, i)
 		var best match
-		if at := resume + i - done; at < len(r.text) {
-			if n := commonPrefix(r.text[at:], rest); n >= minExpected {
-				best = match{fromExpected, at, n}
+		if at := resume + i - done; startsWith(base, at, w, minExpected) {
+			best = match{fromExpected, at, commonPrefix(base[at:], text[i:])}
+		}
+		if best.length < goodEnough {
+			hash := hashWord(w)
+			if at := int(table[hash>>shift]); startsWith(base, at, w, hashedBytes) {
+				if n := commonPrefix(base[at:], text[i:]); n > best.length+2 {
+					best = match{fromBase, at, n}
+				}
 			}
-		}
-		hash := hashWord(rest, baseTableBits)
-		at := int(r.table[hash])
-		if n := commonPrefix(r.text[at:], rest); n >= minCopy && n > best.length+2 {
-			best = match{fromBase, at, n}
-		}
-		own := &seen[hash>>(baseTableBits-selfTableBits)]
-		if at := int(*own); at < i {
-			if n := commonPrefix(text[at:i], rest); n >= minCopy && n > best.length+2 {
-				best = match{fromSelf, at, n}
+			own := &seen[hash>>(64-selfTableBits)]
+			if at := int(*own); startsWith(text[:i], at, w, hashedBytes) {
+				if n := commonPrefix(text[at:i], text[i:]); n > best.length+2 {
+					best = match{fromSelf, at, n}
+				}
 			}
+			*own = uint32(i)
 		}
-		*own = uint32(i)
 		if best.length == 0 {
-			i += 1 + min((i-done)>>7, 16) // hurry through what does not compress
+			i += 1 + min((i-done)>>6, 16) // hurry through what does not compress
 			continue
 		}
 
-		origin := r.text
+		origin := base
 		if best.source == fromSelf {
 			origin = text
 		}
@@ -106,13 +121,16 @@ func (r *reference) appendDelta(delta, text []byte) []byte {
 			delta = binary.AppendUvarint(delta, uint64(i-best.at))
 			resume = expected + best.length
 		}
+		if len(delta) > limit {
+			return delta, false
+		}
 		i += best.length
 		done = i
 	}
 	if done < len(text) {
 		delta = appendLiteral(delta, text[done:])
 	}
-	return delta
+	return delta, len(delta) <= limit
 }
 
 func appendLiteral(delta, literal []byte) []byte {
@@ -120,10 +138,16 @@ func appendLiteral(delta, literal []byte) []byte {
 }
 
 func commonPrefix(a, b []byte) int {
+	const block = 128 // long enough for the runtime's vector comparison to pay
 	n, limit := 0, min(len(a), len(b))
-	for ; n+wordSize <= limit; n += wordSize {
-		if diff := binary.LittleEndian.Uint64(a[n:]) ^ binary.LittleEndian.Uint64(b[n:]); diff != 0 {
+	for n+wordSize <= limit {
+		if diff := word(a, n) ^ word(b, n); diff != 0 {
 			return n + bits.TrailingZeros64(diff)/8
+		}
+		if n += wordSize; n == block/2 {
+			for n+block <= limit && string(a[n:n+block]) == string(b[n:n+block]) {
+				n += block
+			}
 		}
 	}
 	for n < limit && a[n] == b[n] {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"math"
 	"slices"
 	"testing"
 
@@ -12,7 +13,7 @@ func roundTrip(t failer, base, text []byte, stride int) (delta []byte) {
 	t.Helper()
 	var r reference
 	r.reset(base, stride)
-	delta = r.appendDelta(nil, text)
+	delta, _ = r.appendDelta(nil, text, math.MaxInt)
 	got := make([]byte, len(text))
 	if err := applyDelta(got, base, delta); err != nil || !bytes.Equal(got, text) {
 		t.Fatalf("the text did not survive: %v\n got %q\nwant %q", err, got, text)

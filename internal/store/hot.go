@@ -11,14 +11,16 @@ import (
 
 const (
 	defaultHotBytes = 2 << 20
-	// typicalHotBytes sizes the memory of misses to about as many objects as fit in the budget.
-	typicalHotBytes = 8 << 10
+	// The set remembers about one miss for each smallHotBytes of its budget, in groups of missWays.
+	smallHotBytes = 2 << 10
+	missWays      = 4
 	// hotOverhead is what the set itself spends on an object.
 	hotOverhead = 160
 )
 
 // A HotSet keeps recently read objects decoded, within a budget. An object gets in when it is read
-// a second time soon after the first, so those read once pay for no copy and push nothing out.
+// a second time, unless all that it could push out has been read since the first. So objects read
+// once pay for no copy, and a round of more objects than fit does not turn the set over and over.
 // It is safe for concurrent use.
 type HotSet struct {
 	budget int
@@ -26,10 +28,13 @@ type HotSet struct {
 
 	mu     sync.Mutex
 	items  map[*Entry]*list.Element
-	recent list.List // of *hotItem, the most recently read first
-	missed []uint64  // hashes of entries that missed lately, each at a place of its own choosing
+	recent list.List        // of *hotItem, the most recently read first
+	missed [][missWays]miss // by hash, the latest first
 	stats  HotStats
 }
+
+// A miss is a read of an entry that was not in the set.
+type miss struct{ hash, when uint64 }
 
 // HotStats describes a HotSet's content and use.
 type HotStats struct {
@@ -42,6 +47,7 @@ type hotItem struct {
 	entry *Entry
 	forms []runtime.Object
 	bytes int
+	read  uint64 // when it last was
 }
 
 // NewHotSet returns a set that holds about budgetBytes of decoded objects. 0 means 2 MiB.
@@ -53,7 +59,7 @@ func NewHotSet(budgetBytes int) *HotSet {
 		budget: budgetBytes,
 		seed:   maphash.MakeSeed(),
 		items:  map[*Entry]*list.Element{},
-		missed: make([]uint64, min(max(2*(budgetBytes/typicalHotBytes), 64), 1<<16)),
+		missed: make([][missWays]miss, min(max(budgetBytes/smallHotBytes/missWays, 16), 1<<16)),
 	}
 }
 
@@ -81,6 +87,7 @@ func (h *HotSet) get(e *Entry, goType reflect.Type, counts bool) (shared runtime
 		if form := itemOf(element).form(goType); form != nil {
 			h.stats.Hits++
 			h.recent.MoveToFront(element)
+			itemOf(element).read = h.now()
 			return form, false
 		}
 	}
@@ -88,10 +95,28 @@ func (h *HotSet) get(e *Entry, goType reflect.Type, counts bool) (shared runtime
 	if !counts {
 		return nil, false
 	}
-	hash := maphash.String(h.seed, e.id)
-	last := &h.missed[hash%uint64(len(h.missed))]
-	wanted, *last = *last == hash, hash
-	return nil, wanted
+	before, repeated := h.noteMiss(maphash.String(h.seed, e.id))
+	if !repeated {
+		return nil, false
+	}
+	oldest := h.recent.Back()
+	return nil, oldest == nil || h.stats.Bytes+itemOf(oldest).bytes <= h.budget || itemOf(oldest).read < before
+}
+
+// now is the set's clock, which counts reads.
+func (h *HotSet) now() uint64 { return h.stats.Hits + h.stats.Misses }
+
+// noteMiss returns when the same entry last missed, if the set remembers that.
+func (h *HotSet) noteMiss(hash uint64) (before uint64, repeated bool) {
+	group := &h.missed[hash%uint64(len(h.missed))]
+	at := 0
+	for at < missWays-1 && group[at].hash != hash {
+		at++
+	}
+	displaced := group[at]
+	copy(group[1:at+1], group[:at])
+	group[0] = miss{hash, h.now()}
+	return displaced.when, displaced.hash == hash
 }
 
 // admit keeps a copy of object, unless it would take up too much of the set.
@@ -108,7 +133,7 @@ func (h *HotSet) admit(e *Entry, object runtime.Object) {
 	defer h.mu.Unlock()
 	element := h.items[e]
 	if element == nil {
-		element = h.recent.PushFront(&hotItem{entry: e})
+		element = h.recent.PushFront(&hotItem{entry: e, read: h.now()})
 		h.items[e] = element
 	}
 	if item := itemOf(element); item.form(goType) == nil {

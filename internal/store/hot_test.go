@@ -51,3 +51,31 @@ func TestTheHotSetKeepsWhatIsReadAgainWithinItsBudget(t *testing.T) {
 		t.Errorf("deleted objects stay hot: %+v", stats)
 	}
 }
+
+func TestRoundsOfReadsDoNotTurnTheHotSetOver(t *testing.T) {
+	config := configMaps()
+	config.Hot = NewHotSet(256 << 10)
+	s := New(config)
+	for i := range 24 {
+		must(t, s.Put(encode(t, wire.Protobuf, configMap(strconv.Itoa(i), "u", strconv.Itoa(i+1), noise(i, 20_000)))))
+	}
+	entries, _, err := s.List(Query{})
+	must(t, err)
+	hitsOfFourthRound := func(round []*Entry) (hits int) {
+		for range 4 {
+			before := config.Hot.Stats().Hits
+			for _, e := range round {
+				textOf(t, s, e)
+			}
+			hits = int(config.Hot.Stats().Hits - before)
+		}
+		return hits
+	}
+
+	if hits, fit := hitsOfFourthRound(entries[:20]), config.Hot.Stats().Objects; fit >= 20 || hits < fit {
+		t.Errorf("a round of 20 had %d hits, though %d objects fit", hits, fit)
+	}
+	if hits := hitsOfFourthRound(entries[20:]); hits != 4 {
+		t.Errorf("after the reads moved on to 4 other objects, %d were hits", hits)
+	}
+}

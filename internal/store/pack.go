@@ -1,6 +1,9 @@
 package store
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 const (
 	dictionaryBytes = 48 << 10
@@ -11,6 +14,8 @@ const (
 	trialObjects   = 16
 	// keptEditions is how many dictionaries may be in use before the oldest one's objects are repacked.
 	keptEditions = 4
+	// leaderStride is wide because a leader is indexed for a few followers, and a dictionary for thousands.
+	leaderStride = 3
 )
 
 // A packer compresses the objects of one store. It is not safe for concurrent use.
@@ -42,8 +47,23 @@ func newLexicon(text []byte, edition uint16) *lexicon {
 // scratch is the memory that one read or write works in.
 type scratch struct {
 	workspace
-	reference
+	reference            reference
+	indexed              *blob // the leader that reference was made of
 	asFollower, asLeader []byte
+}
+
+// follow makes asFollower the delta from a leader to text, unless that is longer than limit.
+func (s *scratch) follow(b *blob, text []byte, limit int) (ok bool) {
+	base, err := s.expand(b)
+	if err != nil {
+		return false
+	}
+	if s.indexed != b {
+		s.reference.reset(base, leaderStride)
+	}
+	s.indexed, s.reference.text = b, base // the same text may have been expanded anew
+	s.asFollower, ok = s.reference.appendDelta(s.asFollower[:0], text, limit)
+	return ok
 }
 
 // pack compresses text against the leader of a similar object, if that pays, or else as a leader.
@@ -56,17 +76,18 @@ func (p *packer) pack(text []byte, similar *blob, akin bool, s *scratch) *blob {
 	if similar == nil || p.outdated(similar) {
 		return p.lead(text, p.leaderDelta(text, s), s)
 	}
-	base, err := s.expand(similar)
-	if err != nil {
-		return p.lead(text, p.leaderDelta(text, s), s)
+	if !akin {
+		alone := p.leaderDelta(text, s)
+		if !s.follow(similar, text, len(alone)*2/3) {
+			return p.lead(text, alone, s)
+		}
+		return newBlob(follower, similar, len(text), s.asFollower)
 	}
-	s.reset(base, 3)
-	s.asFollower = s.appendDelta(s.asFollower[:0], text)
 
 	// What the leader cost is a fair guess at what leading would cost, and saves finding out.
-	if cost := len(s.asFollower); !akin || cost > similar.stored()/2 || cost > len(text)/4 {
-		alone := p.leaderDelta(text, s)
-		if limit := len(alone); cost > limit*4/5 || !akin && cost > limit/2 {
+	ok := s.follow(similar, text, len(text))
+	if cost := len(s.asFollower); !ok || cost > similar.stored()/2 || cost > len(text)/4 {
+		if alone := p.leaderDelta(text, s); !ok || cost > len(alone)*4/5 {
 			return p.lead(text, alone, s)
 		}
 	}
@@ -82,8 +103,9 @@ func (p *packer) leaderDelta(text []byte, s *scratch) []byte {
 		against = &p.current.reference
 	} else {
 		against.reset(nil, 1)
+		s.indexed = nil
 	}
-	s.asLeader = against.appendDelta(s.asLeader[:0], text)
+	s.asLeader, _ = against.appendDelta(s.asLeader[:0], text, math.MaxInt)
 	return s.asLeader
 }
 
@@ -108,7 +130,7 @@ func (p *packer) learn(text []byte, cost int, s *scratch) {
 			p.rival, p.sample = newLexicon(p.sample, p.edition()+1), nil
 		}
 	default:
-		s.asFollower = p.rival.appendDelta(s.asFollower[:0], text)
+		s.asFollower, _ = p.rival.appendDelta(s.asFollower[:0], text, math.MaxInt)
 		p.ownBytes += cost
 		p.rivalBytes += len(s.asFollower)
 		if p.trials++; p.trials < trialObjects {

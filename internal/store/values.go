@@ -9,3 +9,6 @@ func (e *Entry) IndexValues(index string) (values []string, ok bool) {
 	}
 	return n.values, true
 }
+
+// Size estimates the bytes that e holds by itself, less what it shares with other entries.
+func (e *Entry) Size() int { return e.footprint() }
