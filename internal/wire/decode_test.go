@@ -3,7 +3,9 @@ package wire
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"math/rand"
+	"net/netip"
 	"reflect"
 	"strings"
 	"testing"
@@ -33,6 +35,8 @@ func apiFiller(source rand.Source) *randfill.Filler {
 type oddities struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
+	*Promoted
+	hiddenType
 
 	Untagged string
 	Skipped  string                `json:"-"`
@@ -54,7 +58,30 @@ type oddities struct {
 	Named    struct{ Inner int }   `json:",inline"`
 	Both     struct{ Nested int }  `json:"both,inline"`
 	Opaque   struct{ hidden bool } `json:"opaque"`
+
+	Unsigned uint16              `json:"unsigned"`
+	Number   json.Number         `json:"number"`
+	Address  netip.Addr          `json:"address"`
+	Strings  map[string]string   `json:"strings"`
+	Limits   corev1.ResourceList `json:"limits"`
+	Pointers map[string]*[]int   `json:"pointers"`
+	Created  metav1.Time         `json:"created"`
+	Self     *oddities           `json:"self"`
+	Tied     struct {
+		Promoted
+		Rival
+	} `json:"tied"`
+	Unnamed struct{ metav1.Duration } `json:"unnamed"`
 }
+
+type (
+	Promoted struct {
+		Inner    int
+		Untagged string // the outer one hides it
+	}
+	Rival      struct{ Inner int }
+	hiddenType struct{ Nested int }
+)
 
 func (o *oddities) DeepCopyObject() runtime.Object { return nil }
 
@@ -103,10 +130,12 @@ func TestRandomPodsDecodeAsWithAPIMachinery(t *testing.T) {
 
 func TestEveryValueInEveryFieldDecodesAsWithAPIMachinery(t *testing.T) {
 	fields := strings.Fields(`metadata Metadata Untagged untagged Skipped - small float quoted pointer bytes array slice byNumber
-		any loose time duration quantity port raw Named Inner both Nested opaque unknown`)
+		any loose time duration quantity port raw Named Inner both Nested opaque unknown
+		unsigned number address strings limits pointers created self tied unnamed \u0073mall`)
 	values := strings.Fields(`null true 0 -0 1 1.0 1e2 300 9223372036854775808 1e999 "" "1" "1.5Gi" "aGk=" "aG\nk=" "null" "\ud800"
 		"2024-02-29T12:00:00+01:00" [] [1] [1,2,3] [null] [{"A":1,"b":2}] [{"B":3}] {} {"1":"a","1":"b"} {"a":[1,1.5,{"b":null}]}
-		{"Inner":1,"Nested":2} {"name":"a","Name":"b","creationTimestamp":null} [1,] {"a"} 01`)
+		{"Inner":1,"Nested":2} {"name":"a","Name":"b","creationTimestamp":null} [1,] {"a"} 01
+		-1 - 1. 1e "::1" "1s" "é\u00e9\"" "\x" {"a":"1Gi","b":null} {"a":[1]} {"small":1} nul truee`)
 	blank := func() runtime.Object { return &oddities{} }
 	for _, field := range fields {
 		for i, value := range values {
@@ -120,6 +149,7 @@ func TestEveryValueInEveryFieldDecodesAsWithAPIMachinery(t *testing.T) {
 func FuzzDecodeJSON(f *testing.F) {
 	f.Add([]byte(`{"metadata":{"name":"a"},"any":[1,2.5,"x"],"loose":{"a":{}},"time":"2024-02-29T12:00:00Z","quoted":"1","slice":[{"A":1}]}`))
 	f.Add([]byte(`{"bytes":"aGk=","array":[1],"byNumber":{"1":"a"},"raw":{"a":1},"port":"http","quantity":"1Gi","float":0.1,"pointer":true}`))
+	f.Add([]byte(`{"self":{"Inner":1,"Nested":2,"unsigned":7},"strings":{"a":"\"é\n"},"limits":{"cpu":"1"},"pointers":{"a":[1]},"x":[{"y":-1.5e+3}]}`))
 	f.Add([]byte(`null`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		agreeWithAPIMachinery(t, data, func() runtime.Object { return &oddities{} })

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -26,6 +27,9 @@ const (
 	mapEntryKey   = 1
 	mapEntryValue = 2
 )
+
+// usualLabels is room for the labels of most objects.
+const usualLabels = 8
 
 var errMetaProtobuf = errors.New("malformed protobuf")
 
@@ -102,8 +106,11 @@ func (m *Meta) scanProtobuf(object []byte) error {
 		case metaLabels:
 			key, keyErr := f.stringField(mapEntryKey)
 			value, valueErr := f.stringField(mapEntryValue)
+			if m.Labels == nil {
+				m.Labels = make([]Label, 0, usualLabels)
+			}
 			m.Labels = append(m.Labels, Label{key, value})
-			return errors.Join(keyErr, valueErr)
+			return cmp.Or(keyErr, valueErr)
 		case metaOwnerReferences:
 			uid, err := f.stringField(ownerReferenceUID)
 			m.Owners = append(m.Owners, types.UID(uid))
