@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -17,9 +18,11 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/internal/store"
 	"github.com/settle-k8s/settle/internal/wire"
 )
 
@@ -53,6 +56,27 @@ func TestListing(t *testing.T) {
 		r.wantHealth("ok")
 		if got := r.Stats(); got.Lists != 1 || !got.LastContact.Equal(time.Now()) {
 			t.Errorf("stats: %+v", got)
+		}
+	})
+
+	story(t, "objects over the store's limits are refused by name, and the rest carry on", func(t *testing.T, r *rig) {
+		added := func(name, spec string) string {
+			return strings.Replace(change{watch.Added, widget{name, name, 1}}.frame(), `"metadata"`, `"spec":`+spec+`,"metadata"`, 1)
+		}
+		r.answerOnce(
+			added("deep", strings.Repeat("[", store.MaxNesting)+strings.Repeat("]", store.MaxNesting)),
+			added("large", `"`+strings.Repeat("x", store.MaxObjectBytes)+`"`),
+			added("plain", "{}"), bookmarkFrame(4, true))
+		r.start(t.Context())
+		r.wantHealth("ok")
+		for name, want := range map[string]string{"deep": "Widget ns/deep: it nests deeper", "large": "Widget ns/large: its 16777", "plain": "<nil>"} {
+			e, _ := r.store.Get(types.NamespacedName{Namespace: "ns", Name: name})
+			if e == nil {
+				t.Fatalf("%s was taken for deleted", name)
+			}
+			if _, err := e.Raw(); !strings.HasPrefix(fmt.Sprint(err), want) {
+				t.Errorf("got %v, want %q", err, want)
+			}
 		}
 	})
 
