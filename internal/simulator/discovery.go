@@ -41,7 +41,7 @@ func (x *exchange) describeServer(path []string) error {
 			return x.reply(http.StatusOK, &group)
 		}
 	}
-	return noSuchPath()
+	return x.notServed(schema.GroupVersion{Group: path[1], Version: "v1"}, "the API group "+path[1])
 }
 
 func (x *exchange) groups() []metav1.APIGroup {

@@ -96,6 +96,9 @@ func (x *exchange) resolve(gv schema.GroupVersion, path []string) error {
 	if x.kind == nil {
 		return x.notServed(gv, "the resource "+path[0]+" in "+gv.String())
 	}
+	if x.kind.Is(kinds.NeedsWebhook) {
+		return kinds.Unsupported("conversion webhooks, so it serves %s only in %s, the storage version", x.kind.Resource(), x.kind.Storage.Version)
+	}
 	if len(path) > 1 {
 		x.key.Name, x.subresource = path[1], strings.Join(path[2:], "/")
 	}
@@ -111,10 +114,13 @@ func (x *exchange) resolve(gv schema.GroupVersion, path []string) error {
 	return nil
 }
 
+// aggregation is the one API of a real server that client-go has no types for.
+const aggregation = "apiregistration.k8s.io/v1"
+
 // notServed is a plain 404, unless a real server may well have what was asked for.
 func (x *exchange) notServed(gv schema.GroupVersion, what string) error {
 	isStable := !strings.Contains(gv.Version, "alpha") && !strings.Contains(gv.Version, "beta")
-	if isStable && x.registry.Catalog().Scheme.IsVersionRegistered(gv) {
+	if isStable && x.registry.Catalog().Scheme.IsVersionRegistered(gv) || gv.String() == aggregation {
 		return kinds.Unsupported("%s", what)
 	}
 	return noSuchPath()

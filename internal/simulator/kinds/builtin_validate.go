@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -38,8 +37,6 @@ func (b builtin) Validate(obj, old Object, _ string) field.ErrorList {
 		errs = append(errs, replicas(*obj.Spec.Replicas)...)
 	case *appsv1.StatefulSet:
 		errs = append(errs, replicas(*obj.Spec.Replicas)...)
-	case *autoscalingv1.Scale:
-		errs = append(errs, replicas(obj.Spec.Replicas)...)
 	case *corev1.ConfigMap:
 		if old, ok := old.(*corev1.ConfigMap); ok && old.Immutable != nil && *old.Immutable {
 			errs = slices.Concat(errs, frozen("immutable", obj.Immutable, old.Immutable), frozen("data", obj.Data, old.Data), frozen("binaryData", obj.BinaryData, old.BinaryData))

@@ -117,7 +117,7 @@ func entries() []entry {
 		{&rbacv1.Role{}, "roles", CreatedByUpdate, ""},
 		{&schedulingv1.PriorityClass{}, "priorityclasses pc", ClusterScoped | Generation, ""},
 		{&storagev1.CSIDriver{}, "csidrivers", ClusterScoped | NeedsVersion | ReturnsDeleted, ""},
-		{&storagev1.CSINode{}, "csinodes", ClusterScoped | NeedsVersion | ReturnsDeleted, ""},
+		{&storagev1.CSINode{}, "csinodes", ClusterScoped | NeedsVersion | ReturnsDeleted, "status"},
 		{&storagev1.StorageClass{}, "storageclasses sc", ClusterScoped | ReturnsDeleted, ""},
 		{&storagev1.VolumeAttachment{}, "volumeattachments", ClusterScoped | NeedsVersion | ReturnsDeleted, "status"},
 	}

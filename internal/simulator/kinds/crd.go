@@ -151,6 +151,9 @@ func describe(crd *apiextensionsv1.CustomResourceDefinition, version apiextensio
 	if !version.Served {
 		k.traits |= Unserved
 	}
+	if !version.Storage && crd.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter {
+		k.traits |= NeedsWebhook
+	}
 	for _, v := range crd.Spec.Versions {
 		gv := schema.GroupVersion{Group: k.Group, Version: v.Name}
 		k.scale.versions = append(k.scale.versions, gv)

@@ -66,6 +66,7 @@ const (
 	ClusterScoped    Trait = 1 << iota
 	Custom                 // defined by a CRD
 	Unserved               // a CRD's version that clients cannot reach
+	NeedsWebhook           // a CRD's version that only a conversion webhook could serve
 	Generation             // counts changes in metadata.generation
 	CreatedByUpdate        // PUT creates a missing object
 	NeedsVersion           // PUT must carry a resourceVersion

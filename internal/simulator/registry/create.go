@@ -58,7 +58,7 @@ func (r *Registry) prepareNew(w Write, obj kinds.Object) error {
 		}
 	}
 	wipeSystemFields(obj)
-	obj.SetUID(r.identities.uid(w.Kind, obj))
+	obj.SetUID(r.identities.uid(w.Kind, obj, w.DryRun))
 	obj.SetCreationTimestamp(metav1.Now())
 	w.Kind.PrepareCreate(obj)
 	return w.validate(obj, nil)

@@ -25,8 +25,12 @@ func subject(k *kinds.Kind, namespace, name string) string {
 	return k.Storage.GroupResource().String() + "/" + namespace + "/" + name
 }
 
-func (ids identities) uid(k *kinds.Kind, obj kinds.Object) types.UID {
-	b := ids.draw(subject(k, obj.GetNamespace(), obj.GetName()), 0)
+func (ids identities) uid(k *kinds.Kind, obj kinds.Object, dryRun bool) types.UID {
+	attempt := 0
+	if dryRun { // it must not foretell the real one
+		attempt = 1
+	}
+	b := ids.draw(subject(k, obj.GetNamespace(), obj.GetName()), attempt)
 	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80 // the marks of a random UUID
 	return types.UID(fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:16]))
 }

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -156,6 +158,14 @@ func (r *Registry) scale(w Write, live kinds.Object, change edit) (kinds.Object,
 		return nil, err
 	}
 	wanted := edited.(*autoscalingv1.Scale)
+	if !w.Kind.Is(kinds.Custom) { // a custom resource is validated only once it has the count
+		if errs := validation.ValidateNonnegativeField(int64(wanted.Spec.Replicas), field.NewPath("spec", "replicas")); len(errs) > 0 {
+			return nil, apierrors.NewInvalid(current.GroupVersionKind().GroupKind(), w.Key.Name, errs)
+		}
+		if err := w.check(&metav1.Preconditions{UID: new(cmp.Or(wanted.UID, current.UID))}, live); err != nil {
+			return nil, err
+		}
+	}
 	obj, err := w.Kind.WithReplicas(live, wanted.Spec.Replicas)
 	if err != nil {
 		return nil, err
