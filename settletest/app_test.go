@@ -54,11 +54,11 @@ var (
 type reconciler = func(context.Context, *settle.Pass, *App) error
 
 func start(r *settletest.Run, c settle.Controller[*App]) {
-	startEach(r, func() settle.Controller[*App] { return c })
+	startEach(r, settle.Options{}, func() settle.Controller[*App] { return c })
 }
 
 // startEach makes the controller anew for each of its lives.
-func startEach(r *settletest.Run, controller func() settle.Controller[*App]) {
+func startEach(r *settletest.Run, opts settle.Options, controller func() settle.Controller[*App]) {
 	r.Start(func(ctx context.Context, cfg *rest.Config) error {
 		c := controller()
 		c.Name = "app"
@@ -67,7 +67,9 @@ func startEach(r *settletest.Run, controller func() settle.Controller[*App]) {
 		if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme)); err != nil {
 			return err
 		}
-		mgr, err := settle.NewManager(cfg, settle.Options{Name: "apps", Scheme: scheme, Logger: r.Logger()})
+		opts := opts
+		opts.Name, opts.Scheme, opts.Logger = "apps", scheme, r.Logger()
+		mgr, err := settle.NewManager(cfg, opts)
 		if err != nil {
 			return err
 		}

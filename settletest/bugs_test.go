@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -36,6 +37,7 @@ var bugs = []struct {
 	{"list appended to", appendedList, []string{"A further pass changes", "status.hosts[1] was unset"}},
 	{"time of the pass", timeOfPass, []string{"A further pass changes", "status.seen"}},
 	{"random name", randomName, []string{"A further pass changes", "ConfigMap default/shop-", "is created"}},
+	{"child rewritten for ever", endlessRewrite, []string{"It does not settle", "data.at"}},
 	{"unstable order", unstableOrder, []string{"containers[0].args["}},
 	{"step skipped", skippedStep, []string{`With a crash after "patch configmaps default/first"`, "ConfigMap default/second is missing"}},
 	{"error swallowed", swallowedError, []string{`With a failure of "open account"`, "accounts: shop is unset"}},
@@ -272,6 +274,17 @@ func randomName(r *settletest.Run, fixed bool) {
 	}, &corev1.ConfigMap{})
 }
 
+func endlessRewrite(r *settletest.Run, fixed bool) {
+	create(r, func(ctx context.Context, p *settle.Pass, app *App) error {
+		cm := &corev1.ConfigMap{ObjectMeta: named("shop"), Data: map[string]string{"at": string(app.UID)}}
+		if !fixed {
+			cm.Data["at"] = rand.Text()
+		}
+		p.RecheckAfter(time.Minute)
+		return p.Ensure(ctx, cm)
+	}, &corev1.ConfigMap{})
+}
+
 func unstableOrder(r *settletest.Run, fixed bool) {
 	create(r, func(ctx context.Context, p *settle.Pass, app *App) error {
 		var args []string
@@ -310,7 +323,7 @@ func swallowedError(r *settletest.Run, fixed bool) {
 
 func stateInMemory(r *settletest.Run, fixed bool) {
 	cloud := newCloud(r)
-	startEach(r, func() settle.Controller[*App] {
+	startEach(r, settle.Options{}, func() settle.Controller[*App] {
 		var made atomic.Bool
 		return settle.Controller[*App]{Reconcile: func(ctx context.Context, p *settle.Pass, app *App) (err error) {
 			if fixed {

@@ -88,6 +88,9 @@ func conclude(t *testing.T, name string, report check.Report, err error) {
 	if report.Leaky > 0 {
 		t.Logf("In %d of %d runs, goroutines were still waiting after the controller had returned.", report.Leaky, report.Runs)
 	}
+	for _, name := range report.Unenforced {
+		t.Logf("The simulator stored the %s, but did not enforce it.", name)
+	}
 	if *roleFlag {
 		role, err := yaml.Marshal(map[string]any{
 			"apiVersion": "rbac.authorization.k8s.io/v1",

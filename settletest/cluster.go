@@ -3,6 +3,12 @@
 // [Check] plays a scenario with each fault at each of a controller's writes, to
 // find its crash and retry bugs. [Play] plays a scenario once. Both use a simulated
 // API server unless told otherwise. [Cluster] starts a real control plane.
+//
+// Importing the package gives "go test" three flags:
+//
+//	-settletest.replay RUN  play only the run that a failed Check named, and print its whole story
+//	-settletest.seeds N     repeat each Check with N seeds
+//	-settletest.role        print the smallest RBAC role that each Check or Play needed
 package settletest
 
 import (
@@ -61,7 +67,8 @@ type ClusterOption struct {
 }
 
 // Bare runs etcd and the API server alone, as envtest does. It starts soonest,
-// but nothing is garbage collected and no namespace finishes deleting.
+// but nothing is garbage collected and no namespace finishes deleting. In a
+// [Check] or a [Play] it needs [RealCluster].
 func Bare() ClusterOption {
 	return ClusterOption{func(o *devcluster.Options) error {
 		o.Bare = true
@@ -90,7 +97,8 @@ func WithoutControllers(names ...string) ClusterOption {
 
 // Manifests installs the objects in YAML or JSON files, or in directories of
 // them. CRDs go first, and are served and known to the garbage collector by the
-// time the test begins.
+// time the test begins. The simulator runs no admission, so it refuses manifests
+// that hold a webhook configuration or an admission policy.
 func Manifests(paths ...string) ClusterOption {
 	return install(func() ([]manifest.Object, error) { return manifest.Read(paths...) })
 }

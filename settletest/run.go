@@ -3,7 +3,11 @@ package settletest
 import (
 	"context"
 	"log/slog"
+	"reflect"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -23,6 +27,7 @@ type Run struct{ run *check.Run }
 // function is the controller's main: it makes all that the process would hold in
 // memory, reaches the cluster only through cfg, and returns when ctx ends. It is
 // called again after each crash. Several controllers crash and restart together.
+// It may elect a leader, but on the simulator it must open no port.
 func (r *Run) Start(controller func(ctx context.Context, cfg *rest.Config) error) {
 	r.run.Start(controller)
 }
@@ -45,12 +50,6 @@ func (r *Run) Restart() { r.run.Restart() }
 // secrets", or in full "patch databases/status default/db". A fault that has
 // not struck by the end fails the run.
 func (r *Run) Inject(fault Fault, at string) { r.run.Inject(check.Fault(fault), at) }
-
-// FailWorkload makes the Deployment, StatefulSet or Job at key fail, or lets it
-// recover. The workload need not exist yet. It works only on the simulator.
-func (r *Run) FailWorkload(kind string, key types.NamespacedName, failing bool) {
-	r.run.FailWorkload(kind, key, failing)
-}
 
 // Invariant fails the run as soon as holds returns an error. It is called now
 // and after every change, one call at a time, and must only read. [Get] and
@@ -96,12 +95,17 @@ func (r *Run) Logger() *slog.Logger { return r.run.Logger() }
 
 // Get returns the object of type T at key, or nil if there is none.
 //
-// Here and in [List], [Edit] and [Delete], T is a pointer to a struct that has the
-// name of its kind, such as *corev1.Secret. No scheme is needed.
+// Here and in [List], [Create], [Edit] and [Delete], T is a pointer to a struct that
+// has the name of its kind, such as *corev1.Secret. No scheme is needed. The
+// version is the name of T's package, or failing that the storage version.
 func Get[T metav1.Object](r *Run, key types.NamespacedName) T { return check.Get[T](r.run, key) }
 
 // List returns all objects of type T, sorted by namespace and name.
 func List[T metav1.Object](r *Run) []T { return check.List[T](r.run) }
+
+// Create creates obj, and leaves it as it is. If its kind is namespaced and it
+// names no namespace, it goes in "default".
+func Create[T metav1.Object](r *Run, obj T) { check.Create(r.run, obj) }
 
 // Edit has change alter the object at key, status included, and saves the
 // difference. After a conflict it calls change again.
@@ -111,3 +115,12 @@ func Edit[T metav1.Object](r *Run, key types.NamespacedName, change func(T)) {
 
 // Delete deletes the object at key, as "kubectl delete --wait=false" does.
 func Delete[T metav1.Object](r *Run, key types.NamespacedName) { check.Delete[T](r.run, key) }
+
+// FailWorkload makes the workload at key fail until heal is called: a Job fails
+// for good, and the Pods of the latest template of the others are not ready. The
+// workload need not exist yet. It works only on the simulator.
+func FailWorkload[T *appsv1.Deployment | *appsv1.StatefulSet | *batchv1.Job | *corev1.Pod](r *Run, key types.NamespacedName) (heal func()) {
+	kind := reflect.TypeFor[T]().Elem().Name()
+	r.run.FailWorkload(kind, key, true)
+	return func() { r.run.FailWorkload(kind, key, false) }
+}

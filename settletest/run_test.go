@@ -4,12 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
-	"fmt"
 	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/fstest"
 	"testing/synctest"
 	"time"
 
@@ -64,12 +62,23 @@ func TestSteps(t *testing.T) {
 	}, appCRD)
 }
 
+func TestCreate(t *testing.T) {
+	settletest.Play(t, func(r *settletest.Run) {
+		settletest.Create(r, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}})
+		settletest.Create(r, &App{ObjectMeta: metav1.ObjectMeta{Name: "shop"}})
+		settletest.Create(r, &App{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", GenerateName: "till-"}})
+		if apps := settletest.List[*App](r); len(apps) != 2 || apps[0].Namespace != "default" || apps[1].Namespace != "shop" {
+			r.Fatalf("got Apps %v, want one in default and one in shop", apps)
+		}
+	}, appCRD)
+}
+
 func TestAWorkloadFailsOnRequest(t *testing.T) {
 	settletest.Play(t, func(r *settletest.Run) {
-		r.FailWorkload("Deployment", shopKey, true)
+		heal := settletest.FailWorkload[*appsv1.Deployment](r, shopKey)
 		create(r, func(ctx context.Context, p *settle.Pass, _ *App) error { return p.Ensure(ctx, deployment()) }, &appsv1.Deployment{})
 		before := settletest.Get[*appsv1.Deployment](r, shopKey).Status.ReadyReplicas
-		r.FailWorkload("Deployment", shopKey, false)
+		heal()
 		r.Settle()
 		if after := settletest.Get[*appsv1.Deployment](r, shopKey).Status.ReadyReplicas; before != 0 || after != 1 {
 			r.Fatalf("got %d and then %d ready replicas, want 0 and then 1", before, after)
@@ -214,44 +223,6 @@ func TestSecretValuesStayOutOfFailures(t *testing.T) {
 	}
 }
 
-func roleWith(verbs string) settletest.Option {
-	return settletest.ManifestsFS(fstest.MapFS{"rbac.yaml": {Data: fmt.Appendf(nil, `
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: apps}
-rules:
-  - {apiGroups: [example.com], resources: [apps], verbs: ["*"]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: apps}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: apps}
-subjects: [{kind: ServiceAccount, namespace: default, name: apps}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: apps}
-rules: [{apiGroups: [""], resources: [configmaps], resourceNames: [shop], verbs: [%s]}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: apps}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: apps}
-subjects: [{kind: ServiceAccount, name: apps}]
-`, verbs)}})
-}
-
-func TestServiceAccount(t *testing.T) {
-	account := settletest.ServiceAccount("default", "apps")
-	settletest.Play(t, copying, appCRD, account, roleWith("create, patch"))
-
-	_, err := settletest.TryPlay(t, copying, appCRD, account, roleWith("patch"))
-	wantFailure(t, err, "The ServiceAccount default/apps may not patch configmaps default/shop", `the verb "create"`)
-	_, err = settletest.TryPlay(t, copying, appCRD, settletest.ServiceAccount("default", "another"), roleWith("create, patch"))
-	wantFailure(t, err, "The ServiceAccount default/another may not")
-}
-
 func TestRunawaysEndInAFailure(t *testing.T) {
 	configMaps := func(loop func(context.Context, *kubernetes.Clientset)) func(*settletest.Run) {
 		return func(r *settletest.Run) {
@@ -331,7 +302,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		"Edit failed":                    func(r *settletest.Run) { settletest.Edit(r, shopKey, func(*corev1.Pod) {}) },
 		`"creat pods") had no effect`:    func(r *settletest.Run) { r.Inject(settletest.Crash, "creat pods") },
 		`the fault "flood"`:              func(r *settletest.Run) { r.Inject("flood", "") },
-		"FailWorkload failed":            func(r *settletest.Run) { r.FailWorkload("deployment", shopKey, true) },
+		"Create was given a nil":         func(r *settletest.Run) { settletest.Create[*corev1.Pod](r, nil) },
+		"Create failed":                  func(r *settletest.Run) { settletest.Create(r, &corev1.Pod{}) },
 		"encoding/json can encode":       func(r *settletest.Run) { r.Outside("cloud", func() any { return idle }) },
 		"The scenario panicked":          func(r *settletest.Run) { _ = settletest.Get[*corev1.Pod](r, shopKey).Name },
 		"An invariant panicked":          func(r *settletest.Run) { r.Invariant("nil", nil) },
@@ -345,7 +317,6 @@ func TestMistakesAreNamed(t *testing.T) {
 		})
 	}
 	for says, opt := range map[string]settletest.Option{
-		"starts no controller":        nil,
 		`Faults was given "flood"`:    settletest.Faults("flood"),
 		"Faults is for Check":         settletest.Faults(),
 		"Ignore needs a kind":         settletest.Ignore(""),
@@ -359,6 +330,8 @@ func TestMistakesAreNamed(t *testing.T) {
 			wantFailure(t, err, says)
 		})
 	}
+	_, err := settletest.TryCheck(t, func(*settletest.Run) {}, nil)
+	wantFailure(t, err, "starts no controller")
 	synctest.Test(t, func(t *testing.T) {
 		_, err := settletest.TryPlay(t, copying)
 		wantFailure(t, err, "do not start from within one")

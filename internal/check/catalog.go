@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 
+	crdclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
@@ -15,9 +17,10 @@ import (
 
 // A resource is a kind that the cluster stores, in one version.
 type resource struct {
-	kind      schema.GroupVersionKind
-	name      string
-	hasStatus bool
+	kind       schema.GroupVersionKind
+	name       string
+	namespaced bool
+	hasStatus  bool
 }
 
 func (res resource) path() schema.GroupVersionResource {
@@ -51,6 +54,7 @@ func (r *Run) find(match func(resource) bool) []resource {
 	return matching()
 }
 
+// discover puts the storage version of a CRD before its others.
 func (r *Run) discover() (resources []resource, err error) {
 	client, err := discovery.NewDiscoveryClientForConfig(r.cluster.config())
 	if err != nil {
@@ -60,25 +64,56 @@ func (r *Run) discover() (resources []resource, err error) {
 	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
 		return nil, err
 	}
+	stored, err := r.storageVersions()
+	if err != nil {
+		return nil, err
+	}
 	for _, list := range lists {
 		names := map[string]bool{}
 		for _, res := range list.APIResources {
 			names[res.Name] = true
 		}
 		for _, res := range list.APIResources {
-			if !strings.Contains(res.Name, "/") && slices.Contains(res.Verbs, "list") {
-				resources = append(resources, resource{schema.FromAPIVersionAndKind(list.GroupVersion, res.Kind), res.Name, names[res.Name+"/status"]})
+			if strings.Contains(res.Name, "/") || !slices.Contains(res.Verbs, "list") {
+				continue
+			}
+			found := resource{schema.FromAPIVersionAndKind(list.GroupVersion, res.Kind), res.Name, res.Namespaced, names[res.Name+"/status"]}
+			if stored[found.path()] {
+				resources = slices.Insert(resources, 0, found)
+			} else {
+				resources = append(resources, found)
 			}
 		}
 	}
 	return resources, nil
 }
 
-func (r *Run) resourceNamed(group, name string) (resource, bool) {
+// storageVersions returns the version of each CRD that can be read with no conversion webhook running.
+func (r *Run) storageVersions() (map[schema.GroupVersionResource]bool, error) {
+	client, err := crdclient.NewForConfig(r.cluster.config())
+	if err != nil {
+		return nil, err
+	}
+	crds, err := client.CustomResourceDefinitions().List(r.ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	stored := map[schema.GroupVersionResource]bool{}
+	for _, crd := range crds.Items {
+		for _, v := range crd.Spec.Versions {
+			stored[schema.GroupVersionResource{Group: crd.Spec.Group, Version: v.Name, Resource: crd.Spec.Names.Plural}] = v.Storage
+		}
+	}
+	return stored, nil
+}
+
+// follow has the world hold the objects of a resource, in the version that is stored.
+func (r *Run) follow(group, name string) (resource, bool) {
 	found := r.find(func(res resource) bool { return res.kind.Group == group && res.name == name })
 	if len(found) == 0 {
 		return resource{}, false
 	}
+	r.cluster.follow(found[0])
 	return found[0], true
 }
 

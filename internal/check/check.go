@@ -39,11 +39,12 @@ type Options struct {
 
 // A Report says what was played.
 type Report struct {
-	Runs      int
-	Unreached int    // trials whose run took another path and never came to their point
-	Leaky     int    // runs that left goroutines behind
-	Story     string // of the replayed trial
-	Role      Role   // what the controllers asked of the server, in all runs
+	Runs       int
+	Unreached  int      // trials whose run took another path and never came to their point
+	Leaky      int      // runs that left goroutines behind
+	Story      string   // of the replayed trial
+	Unenforced []string // admission configuration that the simulator only stored, in the first run
+	Role       Role     // what the controllers asked of the server, in all runs
 }
 
 // A Failure is a run that went wrong.
@@ -167,10 +168,13 @@ func (c *checker) play(tr trial, base *baseline) (*Run, error) {
 	if err != nil {
 		return r, err
 	}
-	if !r.startedAny() {
+	if !tr.plain && !r.startedAny() {
 		return r, errors.New("the scenario starts no controller; call Start in it")
 	}
 	c.report.Role.merge(r.role())
+	if c.report.Runs == 1 {
+		r.locked(func() { c.report.Unenforced = r.unenforced })
+	}
 	return r, nil
 }
 

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -30,6 +30,12 @@ func startSimulated(r *Run) (cluster, error) {
 	if opts.Bare {
 		return nil, errors.New("the option Bare needs RealCluster; on the simulator, use WithoutControllers")
 	}
+	for _, obj := range opts.Manifests {
+		if at := refOf(obj.Unstructured); isAdmission(at) {
+			return nil, fmt.Errorf("the manifests hold the %s, and the simulator runs no admission; "+
+				"leave it out, use RealCluster, or if it need only exist, create it in the scenario", at)
+		}
+	}
 	off := slices.Clone(opts.WithoutControllers)
 	if opts.WithoutNodes {
 		off = append(off, "kubelet")
@@ -52,6 +58,9 @@ func startSimulated(r *Run) (cluster, error) {
 	return c, nil
 }
 
+// isAdmission reports whether an object is a webhook configuration or an admission policy.
+func isAdmission(at ref) bool { return at.Group == admissionv1.GroupName }
+
 func (c *simulatedCluster) committed(commit simulator.Commit) {
 	r := c.run
 	r.observing.Lock()
@@ -59,6 +68,10 @@ func (c *simulatedCluster) committed(commit simulator.Commit) {
 	at, obj := refOf(commit.Object), commit.Object
 	if commit.Verb == "delete" {
 		obj = nil
+	}
+	if commit.Verb == "create" && isAdmission(at) {
+		r.note(byCluster, "stores the %s, and will not enforce it", at)
+		r.locked(func() { r.unenforced = append(r.unenforced, at.String()) })
 	}
 	if r.take(at, obj) {
 		r.checkInvariants()
@@ -76,9 +89,6 @@ func (c *simulatedCluster) catchUp() {
 }
 
 func (c *simulatedCluster) failWorkload(kind string, key types.NamespacedName, failing bool) error {
-	if kinds := []string{"Deployment", "StatefulSet", "Job", "Pod"}; !slices.Contains(kinds, kind) {
-		return fmt.Errorf("the kind %q is none of %s", kind, strings.Join(kinds, ", "))
-	}
 	c.server.FailWorkload(kind, key, failing)
 	return nil
 }

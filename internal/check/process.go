@@ -117,6 +117,7 @@ func (r *Run) boot() {
 	l := &life{faults: faults.New(), asked: map[string]bool{}}
 	l.ctx, l.cancel = context.WithCancel(context.WithValue(r.ctx, callerKey{}, l))
 	r.listenToControllers(l)
+	r.allowForTakeover()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ctx.Err() != nil {

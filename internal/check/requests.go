@@ -41,6 +41,7 @@ func (r *Run) listenToControllers(l *life) {
 	}))
 	l.faults.Always(faults.Match{}, faults.After(func(req faults.Request) {
 		r.authorize(req)
+		r.noteLease(req)
 		if v := r.end(l.faults, req); v != nil {
 			r.watchForChurn(v)
 			if v.fault == Crash {

@@ -37,13 +37,15 @@ type Run struct {
 	observing sync.Mutex
 
 	// mu guards the rest, and is never held while waiting or in the user's code.
-	mu        sync.Mutex
-	failed    *Failure
-	story     story
-	processes processes
-	world     world
-	traffic   traffic
-	states    []state // at each Settle
+	mu         sync.Mutex
+	failed     *Failure
+	story      story
+	processes  processes
+	world      world
+	traffic    traffic
+	leases     leases
+	states     []state  // at each Settle
+	unenforced []string // for the Report
 }
 
 func newRun(c *checker, tr trial, base *baseline) *Run {

@@ -49,7 +49,7 @@ func (r *Run) awaitQuiet(d time.Duration) {
 		r.observe()
 		r.proceed()
 		r.mu.Lock()
-		wait := d - time.Since(r.world.activeAt)
+		wait := d - min(time.Since(r.world.activeAt), time.Since(r.leases.freeAt))
 		if r.processes.current == nil {
 			wait = d
 		}

@@ -16,8 +16,12 @@ import (
 	"github.com/settle-k8s/settle/internal/manifest"
 )
 
-// maxEditAttempts bounds an Edit's race with the controllers.
-const maxEditAttempts = 20
+const (
+	// stepManager is the field manager of Create and Edit.
+	stepManager = "settletest"
+	// maxEditAttempts bounds an Edit's race with the controllers.
+	maxEditAttempts = 20
+)
 
 // Apply applies the objects in YAML or JSON text.
 func (r *Run) Apply(text string) {
@@ -43,9 +47,11 @@ func (r *Run) FailWorkload(kind string, key types.NamespacedName, failing bool) 
 // List returns copies of the objects of type T.
 func List[T metav1.Object](r *Run) (list []T) {
 	res := r.resourceOf(reflect.TypeFor[T]())
-	r.cluster.follow(res)
+	r.follow(res.kind.Group, res.name)
 	for _, obj := range r.list(res.kind.GroupKind()) {
-		list = append(list, decode[T](r, obj))
+		if obj = r.inVersion(res, obj); obj != nil {
+			list = append(list, decode[T](r, obj))
+		}
 	}
 	return list
 }
@@ -53,13 +59,44 @@ func List[T metav1.Object](r *Run) (list []T) {
 // Get returns a copy of an object, or nil.
 func Get[T metav1.Object](r *Run, key types.NamespacedName) (none T) {
 	res := r.resourceOf(reflect.TypeFor[T]())
-	r.cluster.follow(res)
+	r.follow(res.kind.Group, res.name)
 	var obj *unstructured.Unstructured
 	r.locked(func() { obj = r.world.objects[ref{res.kind.GroupKind(), key}] })
-	if obj == nil {
+	if obj = r.inVersion(res, obj); obj == nil {
 		return none
 	}
 	return decode[T](r, obj)
+}
+
+// inVersion has the server convert an object of the world, if res is another version of it.
+func (r *Run) inVersion(res resource, obj *unstructured.Unstructured) *unstructured.Unstructured {
+	if obj == nil || obj.GroupVersionKind() == res.kind {
+		return obj
+	}
+	converted, err := r.client(res, refOf(obj).NamespacedName).Get(r.ctx, obj.GetName(), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	r.must("Reading "+refOf(obj).String()+" in "+res.kind.Version, err)
+	return converted
+}
+
+// Create creates an object. One of a namespaced kind that names no namespace goes in "default".
+func Create[T metav1.Object](r *Run, obj T) {
+	r.proceed()
+	res := r.resourceOf(reflect.TypeFor[T]())
+	if reflect.ValueOf(obj).IsNil() {
+		r.Fatalf("Create was given a nil %T.", obj)
+	}
+	body := &unstructured.Unstructured{}
+	r.must("Encoding", kjson.Unmarshal(r.encode(obj), &body.Object))
+	body.SetGroupVersionKind(res.kind)
+	key := types.NamespacedName{Namespace: obj.GetNamespace()}
+	if key.Namespace == "" && res.namespaced {
+		key.Namespace = metav1.NamespaceDefault
+	}
+	_, err := r.client(res, key).Create(r.ctx, body, metav1.CreateOptions{FieldManager: stepManager})
+	r.must("Create", err)
 }
 
 // Edit sends what change alters, and tries again if the object changed meanwhile.
@@ -99,7 +136,7 @@ func (r *Run) sendDifference(client dynamic.ResourceInterface, res resource, liv
 		if err := unstructured.SetNestedField(fields, live.GetResourceVersion(), "metadata", "resourceVersion"); err != nil {
 			return err
 		}
-		live, err = client.Patch(r.ctx, live.GetName(), types.MergePatchType, r.encode(fields), metav1.PatchOptions{FieldManager: "settletest"}, subresource...)
+		live, err = client.Patch(r.ctx, live.GetName(), types.MergePatchType, r.encode(fields), metav1.PatchOptions{FieldManager: stepManager}, subresource...)
 		return err
 	}
 	status := map[string]any{}

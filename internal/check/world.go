@@ -80,11 +80,10 @@ func (r *Run) Outside(name string, read func() any) {
 
 // touch returns the object that a write is aimed at, and has the run follow it.
 func (r *Run) touch(req faults.Request) ref {
-	res, ok := r.resourceNamed(req.Group, req.Resource)
+	res, ok := r.follow(req.Group, req.Resource)
 	if !ok { // a review, which is not stored, or a mistake, which the server will refuse
 		return ref{}
 	}
-	r.cluster.follow(res)
 	target := ref{res.kind.GroupKind(), types.NamespacedName{Namespace: req.Namespace, Name: req.Name}}
 	r.locked(func() { r.world.touched[target] = r.world.touched[target] || req.Subresource == "status" })
 	return target
