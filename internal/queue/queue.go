@@ -154,6 +154,23 @@ func (q *Queue[K]) Stats() Stats[K] {
 	return Stats[K]{Fresh: q.lanes[Fresh].Len(), Background: q.lanes[Background].Len(), Running: running, Adds: q.adds}
 }
 
+// Find says for how long key has been running, whether it waits for a worker, and when its delay ends.
+func (q *Queue[K]) Find(key K) (running time.Duration, waiting bool, due time.Time) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e := q.entries[key]
+	if e == nil {
+		return 0, false, due
+	}
+	if !e.started.IsZero() {
+		running = max(time.Since(e.started), 1)
+	}
+	if e.timer != nil {
+		due = e.due
+	}
+	return running, e.wanted, due
+}
+
 func (q *Queue[K]) entry(key K) *entry[K] {
 	e := q.entries[key]
 	if e == nil {

@@ -180,3 +180,14 @@ func (v *Values) Refusal(err error) {
 		}
 	}
 }
+
+// Size estimates the bytes that the set holds.
+func (v *Values) Size() (bytes int) {
+	const overhead = 48
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for value := range v.values {
+		bytes += len(value) + overhead
+	}
+	return bytes
+}
