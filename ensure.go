@@ -16,6 +16,7 @@ import (
 
 	"github.com/settle-k8s/settle/internal/apply"
 	"github.com/settle-k8s/settle/internal/cache"
+	"github.com/settle-k8s/settle/internal/explain"
 	"github.com/settle-k8s/settle/internal/owner"
 )
 
@@ -61,7 +62,7 @@ func Replace() EnsureOption { return ensureOption(func(o *ensureOptions) { o.rep
 func (p *Pass) Ensure(ctx context.Context, child Object, opts ...EnsureOption) error {
 	e, err := p.planEnsure(ctx, child, opts)
 	if err != nil {
-		return p.failedRead(err) // Prune cannot know what was meant
+		return p.failedRead(schema.GroupVersionKind{}, err) // Prune cannot know what was meant
 	}
 	seen := p.spare(objectID{e.kind.GroupKind(), e.key})
 	for range maxConflicts {
@@ -176,7 +177,7 @@ func (e *ensuring) attempt(ctx context.Context, seen sighting) error {
 		return e.create(ctx)
 	}
 	if err != nil {
-		return p.failedRead(err)
+		return p.failedRead(e.kind, err)
 	}
 	live := found.(Object)
 	p.hide(live)
@@ -192,6 +193,8 @@ func (e *ensuring) attempt(ctx context.Context, seen sighting) error {
 		return err
 	case takeOver == nil && p.runner.applier.UpToDate(e.intent, live):
 		overwrite(e.child, live)
+		p.runner.metrics.SkippedWrites.Inc()
+		p.trace.Wrote(explain.Written{Write: explain.Write{Verb: "ensure", Object: explain.RefTo(e.kind, e.key), Result: explain.Skipped}})
 		return nil
 	case seen.fetched && seen.resourceVersion != live.GetResourceVersion():
 		// The intent may rest on what was fetched, like a password made because there was none.
@@ -242,7 +245,7 @@ func (e *ensuring) checkOwner(ctx context.Context, live Object) error {
 	case !e.adopt:
 		return Blocked("NotOwned", "it exists and belongs to nobody; delete it, or ensure it with settle.Adopt()")
 	}
-	return p.confirmOwner(ctx)
+	return nil
 }
 
 // refused handles an update that the server found invalid. If it would accept the
@@ -267,6 +270,9 @@ func (e *ensuring) refused(ctx context.Context, live Object, refusal error) erro
 	}
 	if err := w.delete(ctx, live, nil); err != nil && !apierrors.IsNotFound(err) {
 		return err
+	}
+	if e.pass.IsDryRun() { // the old one is still there, so the server cannot try the new one
+		return nil
 	}
 	return e.attempt(ctx, sighting{})
 }

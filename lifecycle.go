@@ -10,17 +10,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/settle-k8s/settle/internal/cache"
+	"github.com/settle-k8s/settle/internal/explain"
 	"github.com/settle-k8s/settle/internal/outcome"
 	"github.com/settle-k8s/settle/internal/queue"
-	"github.com/settle-k8s/settle/internal/status"
 	"github.com/settle-k8s/settle/internal/store"
+	"github.com/settle-k8s/settle/internal/track"
 )
 
 // saveTimeout bounds the runtime's writes after a pass, whose own time may be up.
 const saveTimeout = 30 * time.Second
+
+// notManaged is the reason of a pass for an object that the controller leaves alone.
+const notManaged = "NotManaged"
+
+var errNoObject = outcome.Declare(outcome.Skipped, "Absent", "there is no such object")
 
 // A lifecycle is the order of things in a controller's pass: read the object,
 // claim it, hold it with a finalizer, reconcile or finalize it, and report.
@@ -51,7 +56,7 @@ func (l lifecycle[T]) run(ctx context.Context, p *Pass) outcome.Verdict {
 	case held:
 		return l.finalize(ctx, passCtx, p)
 	}
-	return p.judge(Skip)
+	return p.judge(outcome.Declare(outcome.Skipped, notManaged, "it is another controller's, or is being deleted without this one's finalizer"))
 }
 
 // load reads the pass's object. If there is none to work on, it says why.
@@ -66,7 +71,7 @@ func (l lifecycle[T]) load(ctx context.Context, p *Pass) (found bool, err error)
 	obj, err := p.m.cache.Get(ctx, cache.Read{Kind: p.runner.kind, Like: like, Run: p.run, Self: true}, p.key)
 	if outside, ok := errors.AsType[*cache.ScopeError](err); ok {
 		p.Logger().Warn("Woken for a key that cannot be read", "error", outside)
-		return false, Skip
+		return false, errNoObject
 	}
 	// After the read, which may be what notices the departure.
 	if l.Gone != nil && p.runner.takeDeparture(p.key) {
@@ -77,7 +82,7 @@ func (l lifecycle[T]) load(ctx context.Context, p *Pass) (found bool, err error)
 	}
 	if apierrors.IsNotFound(err) {
 		p.run.SetUID("")
-		return false, Skip
+		return false, errNoObject
 	}
 	if unreadable, ok := errors.AsType[*store.ObjectError](err); ok {
 		return false, l.reportUnreadable(ctx, p, unreadable)
@@ -96,19 +101,19 @@ func (l lifecycle[T]) load(ctx context.Context, p *Pass) (found bool, err error)
 // checkKey deals with a key from Wake or a Map that no object could have.
 func (p *Pass) checkKey(ctx context.Context) error {
 	if p.key.Name == "" { // such as the node of a Pod that has none
-		return Skip
+		return errNoObject
 	}
 	resource, err := p.m.wire.Resolve(ctx, p.runner.kind)
 	if err != nil {
-		return nil //nolint:nilerr // The read reports it, and waits for the kind.
+		return nil // the read reports it, and waits for the kind
 	}
 	switch located, err := cache.Locate(resource, p.key); {
 	case err != nil:
 		p.Logger().Warn("Woken for a key that cannot be read", "error", err)
-		return Skip
+		return errNoObject
 	case located != p.key:
-		p.runner.add(located, queue.Fresh)
-		return Skip
+		p.runner.add(located, explain.WhyWake, track.Change{})
+		return errNoObject
 	}
 	return nil
 }
@@ -171,104 +176,7 @@ func (l lifecycle[T]) finalize(ctx, passCtx context.Context, p *Pass) outcome.Ve
 	}
 	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
 	defer cancel()
-	return p.judge(ignoreGone(s.setFinalizer(ctx, p.runtimeWriter(), p.runner.finalizer, false)))
-}
-
-// report saves the status with conditions that say how the pass went.
-func (l lifecycle[T]) report(ctx context.Context, p *Pass, result error) outcome.Verdict {
-	p.end()
-	v := p.judge(result)
-	if v.State == outcome.Skipped {
-		return v
-	}
-	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
-	defer cancel()
-	s := p.subject
-	if p.stuck != nil { // it may still be changing its copy
-		s = newSubject(s.kind, s.read)
-	}
-	_, ready := p.requests()
-	err := ignoreGone(l.save(ctx, p, s, v, ready))
-	if err == nil {
-		return v
-	}
-	failed := p.judge(err)
-	if failed.State == outcome.Degraded && isRejection(err) { // then say so, without what the pass put there
-		_ = l.save(ctx, p, newSubject(s.kind, s.read), failed, nil) // the first error is the one to retry
-	}
-	if v.History.Failures > 0 {
-		failed.Retry = max(failed.Retry, v.Retry)
-	}
-	return failed
-}
-
-func isRejection(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
-}
-
-func (l lifecycle[T]) save(ctx context.Context, p *Pass, s *subject, v outcome.Verdict, ready *metav1.Condition) error {
-	if l.Conditions == nil {
-		return s.saveStatus(ctx, p.runtimeWriter())
-	}
-	report := status.Report{Verdict: v, Generation: s.read.GetGeneration()}
-	if ready != nil && (ready.Status != metav1.ConditionTrue || !s.terminating()) {
-		report.Ready = &metav1.Condition{Status: ready.Status, Reason: ready.Reason, Message: p.secrets.Text(ready.Message)}
-	}
-	var before, after []metav1.Condition
-	err := outcome.Recover(func() error {
-		saved, _, err := l.conditions(deepCopy(s.saved))
-		if err != nil {
-			return err
-		}
-		current, set, err := l.conditions(s.obj)
-		if err != nil {
-			return err
-		}
-		for i := range current {
-			current[i].Message = p.secrets.Text(current[i].Message)
-		}
-		before, after = saved, report.Conditions(saved, current)
-		return set(after)
-	})
-	if err != nil {
-		return fmt.Errorf("setting conditions: %w", err)
-	}
-	if v.State != outcome.Conflict {
-		status.SetObservedGeneration(s.obj, s.saved, report.Generation)
-	}
-	if err := s.saveStatus(ctx, p.runtimeWriter()); err != nil {
-		return err
-	}
-	if now := status.Summarize(after); now.Differs(status.Summarize(before)) {
-		p.announce(now)
-	}
-	return nil
-}
-
-// conditions returns obj's conditions, and a way to replace them.
-func (l lifecycle[T]) conditions(obj Object) ([]metav1.Condition, func([]metav1.Condition) error, error) {
-	if u, ok := obj.(*unstructured.Unstructured); ok {
-		list, err := status.UnstructuredConditions(u)
-		return list, func(list []metav1.Condition) error { return status.SetUnstructuredConditions(u, list) }, err
-	}
-	field := l.Conditions(obj.(T))
-	if field == nil {
-		return nil, nil, errors.New("the Conditions function returned nil; return the address of the status field")
-	}
-	return *field, func(list []metav1.Condition) error { *field = list; return nil }, nil
-}
-
-// announce emits the Event for a transition.
-func (p *Pass) announce(now status.Summary) {
-	eventType, message := corev1.EventTypeWarning, string(now.State)
-	switch {
-	case now.State == outcome.Ready && now.Ready != metav1.ConditionTrue:
-		message = "Not ready"
-	case now.State == outcome.Ready, now.State == outcome.Progressing:
-		eventType = corev1.EventTypeNormal
-	}
-	if now.Message != "" {
-		message += ": " + now.Message
-	}
-	p.Event(eventType, now.Reason, "%s", message)
+	err = ignoreGone(s.setFinalizer(ctx, p.runtimeWriter(), p.runner.finalizer, false))
+	s.released = err == nil
+	return p.judge(err)
 }

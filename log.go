@@ -1,14 +1,40 @@
 package settle
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"log/slog"
+	"os"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/settle-k8s/settle/internal/outcome"
 	"github.com/settle-k8s/settle/internal/redact"
 )
+
+func (o *Options) completeLogger() error {
+	if o.LogLevel == "" && o.LogFormat == "" {
+		o.Logger = cmp.Or(o.Logger, slog.Default())
+		return nil
+	}
+	if o.Logger != nil {
+		return errors.New("the log level and format do not apply to a program that sets Options.Logger; leave out one or the other")
+	}
+	var level slog.Level
+	if level.UnmarshalText([]byte(cmp.Or(o.LogLevel, "info"))) != nil {
+		return fmt.Errorf("there is no log level %q; use debug, info, warn or error", o.LogLevel)
+	}
+	switch options := (&slog.HandlerOptions{Level: level}); o.LogFormat {
+	case "", "text":
+		o.Logger = slog.New(slog.NewTextHandler(os.Stderr, options))
+	case "json":
+		o.Logger = slog.New(slog.NewJSONHandler(os.Stderr, options))
+	default:
+		return fmt.Errorf("there is no log format %q; use text or json", o.LogFormat)
+	}
+	return nil
+}
 
 // errorAttr logs the failure of a user's function that was shown objects.
 func errorAttr(err error, shown ...runtime.Object) slog.Attr {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -30,15 +31,21 @@ type Options struct {
 	Name string
 	// Scheme maps Go types to kinds. If nil, it holds the built-in kinds.
 	Scheme *runtime.Scheme
-	// Logger receives the runtime's log. If nil, it is slog.Default().
+	// Logger receives the runtime's log. If nil, LogLevel and LogFormat describe one
+	// on standard error, and if those are empty too it is slog.Default().
 	Logger *slog.Logger
+	// LogLevel is debug, info, warn or error. LogFormat is text or json.
+	LogLevel, LogFormat string
+	// TracerProvider, if set, gets a span for each pass and each request.
+	TracerProvider trace.TracerProvider
 	// Kubeconfig is the file that LoadConfig reads. NewManager does not use it.
 	Kubeconfig string
 
 	// Namespaces limits the cache of every namespaced kind, and so what
 	// controllers see. If empty, all namespaces are cached.
 	Namespaces []string
-	// Kinds changes how single kinds are cached.
+	// Kinds changes how single kinds are cached. They are watched from the start,
+	// so listing a kind that passes only read keeps it warm on standbys.
 	Kinds []KindOptions
 	// HotSetBytes bounds the objects that are kept decoded, for all kinds together.
 	// Raise it if passes read the same few thousand objects over and over. If
@@ -48,6 +55,43 @@ type Options struct {
 	// ShutdownGrace is how long passes and background functions may go on once
 	// Run's context has ended. If zero, it is 20 s.
 	ShutdownGrace time.Duration
+
+	// LeaderElection runs passes only while this replica holds a Lease, which
+	// client-go's elector can contend for too. A standby keeps its cache warm.
+	//
+	// No pass starts a write after the Lease's deadline. Requests that were sent
+	// before it, Events, calls outside the cluster and Manager.Client are not fenced.
+	LeaderElection bool
+	// Shards, if above 1, spreads keys over that many Leases, which the live replicas
+	// share evenly. It implies LeaderElection; the holder of the first shard leads.
+	// Replicas that disagree on it never work at the same time.
+	Shards int
+	// LeaseName defaults to Name, and LeaseNamespace to the Pod's namespace.
+	LeaseName, LeaseNamespace string
+	// LeaseDuration is how long others wait for a replica that has gone silent. It
+	// stops writing after two thirds of that. If zero, it is 15 s.
+	LeaseDuration time.Duration
+
+	// MetricsAddress serves /metrics. Like the other addresses it is HOST:PORT or
+	// :PORT, and is off if it is empty or "0".
+	MetricsAddress string
+	// MetricsSecure serves metrics over TLS, to bearer tokens that may get /metrics.
+	MetricsSecure bool
+	// MetricsCertDir holds the tls.crt and tls.key for MetricsSecure, and may change
+	// while they are served. If empty, the certificate is self-signed.
+	MetricsCertDir string
+	// HealthAddress serves /healthz and /readyz.
+	HealthAddress string
+	// PprofAddress serves Go's profiles, on loopback if it names no host.
+	PprofAddress string
+	// DebugAddress keeps a record of recent passes, and serves it as a web page and
+	// to "settle explain", on loopback if it names no host. It shows cached objects,
+	// Secrets aside, to whoever can connect.
+	DebugAddress string
+
+	// DryRun makes the manager advisory. It takes no Lease and emits no Event, and
+	// each write, also of its Client, is logged with what it would change and not stored.
+	DryRun bool
 }
 
 // KindOptions change how one kind is cached, in all of its versions.
@@ -89,7 +133,12 @@ func (o *Options) complete() error {
 		return errors.New("Options.HotSetBytes and Options.ShutdownGrace cannot be negative; leave them zero for the defaults")
 	}
 	o.ShutdownGrace = cmp.Or(o.ShutdownGrace, defaultShutdownGrace)
-	o.Logger = cmp.Or(o.Logger, slog.Default())
+	if o.MetricsCertDir != "" && !o.MetricsSecure {
+		return errors.New("a certificate for metrics is given, but they are not served over TLS; set Options.MetricsSecure or --metrics-secure")
+	}
+	if err := o.completeLogger(); err != nil {
+		return err
+	}
 	if o.Scheme == nil {
 		o.Scheme = runtime.NewScheme()
 		return builtin.AddToScheme(o.Scheme)

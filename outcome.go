@@ -45,4 +45,4 @@ func RetryAfter(err error, d time.Duration) error {
 
 // Skip is what a pass returns for a paused object. Its status and finalizer stay
 // as they are, and the key runs again when something that it read changes.
-var Skip = outcome.Declare(outcome.Skipped, "Skipped", "skipped") //nolint:staticcheck // Like filepath.SkipDir, it is a signal and no failure.
+var Skip = outcome.Declare(outcome.Skipped, "Skipped", "skipped")

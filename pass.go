@@ -1,6 +1,7 @@
 package settle
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -12,8 +13,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/settle-k8s/settle/internal/explain"
+	"github.com/settle-k8s/settle/internal/lease"
 	"github.com/settle-k8s/settle/internal/outcome"
 	"github.com/settle-k8s/settle/internal/queue"
 	"github.com/settle-k8s/settle/internal/redact"
@@ -30,7 +34,8 @@ var errPassEnded = errors.New("the pass has ended; do not keep a *Pass, and use 
 // runs the key again.
 //
 // It is safe for concurrent use until the function that it was given to returns.
-// From then on its reads and writes fail.
+// From then on its reads and writes fail. So do its writes once this replica has
+// lost its Lease.
 type Pass struct {
 	m       *Manager
 	runner  *runner
@@ -38,7 +43,10 @@ type Pass struct {
 	id      uint64
 	run     *track.Run
 	subject *subject // nil in a Task, and until the object has been read
-	secrets redact.Values
+	secrets *redact.Values
+	trace   *explain.Trace
+	term    *lease.Term     // nil if it needs no Lease
+	outer   context.Context // ends at shutdown or with the term, but not at the timeout
 	stuck   <-chan struct{} // set if the user's function was given up on
 
 	mu          sync.Mutex
@@ -47,6 +55,8 @@ type Pass struct {
 	ready       *metav1.Condition
 	named       map[objectID]sighting
 	readFailure error
+	failedKind  schema.GroupVersionKind // of readFailure, if known
+	missing     missingObject           // the last that a Get did not find
 }
 
 func (p *Pass) reader() (*Manager, *Pass) { return p.m, p }
@@ -55,7 +65,7 @@ func (p *Pass) reader() (*Manager, *Pass) { return p.m, p }
 func (p *Pass) writer() writer { return writer{m: p.m, pass: p, guard: p.writable} }
 
 // runtimeWriter is for the runtime's own writes, which go on after the user's have ended.
-func (p *Pass) runtimeWriter() writer { return writer{m: p.m, pass: p} }
+func (p *Pass) runtimeWriter() writer { return writer{m: p.m, pass: p, guard: p.interruption} }
 
 // Create is [Client.Create]. To make obj a child, call [Pass.Own] first.
 func (p *Pass) Create(ctx context.Context, obj Object, opts ...WriteOption) error {
@@ -151,6 +161,10 @@ func (p *Pass) Event(eventType, reason, format string, args ...any) {
 	}
 }
 
+// IsDryRun reports whether Options.DryRun is set. The pass's writes to the cluster
+// then change nothing, but calls to anything else are yours to leave out.
+func (p *Pass) IsDryRun() bool { return p.m.opts.DryRun }
+
 // Logger returns the manager's logger, with the controller, key and pass ID on each line.
 func (p *Pass) Logger() *slog.Logger {
 	if p.key == (Key{}) {
@@ -187,7 +201,7 @@ func (p *Pass) writable() error {
 	if p.runner.readOnly {
 		return fmt.Errorf("task %q runs on every replica, so it may not write; unset EveryReplica, or write from another task", p.runner.name)
 	}
-	return p.usable()
+	return cmp.Or(p.usable(), p.interruption())
 }
 
 func (p *Pass) subjectFor(call string) (*subject, error) {

@@ -1,11 +1,18 @@
 package settle
 
 import (
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/settle-k8s/settle/internal/cache"
+	"github.com/settle-k8s/settle/internal/explain"
+	"github.com/settle-k8s/settle/internal/store"
 )
 
-// This file keeps a pass's notes on what it read, which Ensure and Prune consult.
+// This file keeps a pass's notes on what it read, for Ensure, Prune and diagnoses.
 // Reads and writes call these methods also on the nil pass of a Client.
 
 type objectID struct {
@@ -73,14 +80,64 @@ func (p *Pass) isSpared(id objectID) bool {
 	return spared
 }
 
-// failedRead notes that the pass's picture is incomplete, and returns err.
-func (p *Pass) failedRead(err error) error {
+// failedRead notes that the pass's picture is incomplete, and returns err. kind may be zero.
+func (p *Pass) failedRead(kind schema.GroupVersionKind, err error) error {
 	if p != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.readFailure = err
+		p.readFailure, p.failedKind = err, kind
 	}
 	return err
+}
+
+func (p *Pass) unreadableKind() schema.GroupVersionKind {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.failedKind
+}
+
+type missingObject struct {
+	kind schema.GroupVersionKind
+	key  Key
+}
+
+// missed notes a Get that found nothing.
+func (p *Pass) missed(kind schema.GroupVersionKind, key Key) {
+	if p != nil {
+		p.fetched(kind.GroupKind(), key, nil)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.missing = missingObject{kind, key}
+	}
+}
+
+// recordRead puts a read in the pass's trace, if that is kept. A list has no name.
+func (p *Pass) recordRead(read cache.Read, key Key, query store.Query, found int, err error) {
+	if p == nil || !p.trace.Keeps() {
+		return
+	}
+	d := explain.Dependency{Verb: "get", Object: explain.RefTo(read.Kind, key), Found: found, Untracked: read.Run == nil}
+	if key.Name == "" {
+		d.Verb, d.Query = "list", describeQuery(query)
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		d.Error = err.Error()
+	}
+	p.trace.Read(d)
+}
+
+func describeQuery(q store.Query) string {
+	var parts []string
+	if q.Labels != nil && !q.Labels.Empty() {
+		parts = append(parts, "labels "+q.Labels.String())
+	}
+	if q.Owner != "" {
+		parts = append(parts, "owner "+string(q.Owner))
+	}
+	if q.Index != "" {
+		parts = append(parts, "index "+q.Index+"="+q.Value)
+	}
+	return strings.Join(parts, ", ")
 }
 
 func (p *Pass) lastFailedRead() error {

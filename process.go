@@ -16,6 +16,22 @@ import (
 // fields of o. What o holds now is each flag's default.
 func (o *Options) BindFlags(fs *flag.FlagSet) {
 	fs.StringVar(&o.Kubeconfig, "kubeconfig", o.Kubeconfig, "the kubeconfig `file`; by default $KUBECONFIG, the Pod's ServiceAccount, then ~/.kube/config")
+	fs.StringVar(&o.LogLevel, "log-level", o.LogLevel, "the least `level` to log: debug, info, warn or error")
+	fs.StringVar(&o.LogFormat, "log-format", o.LogFormat, "the log's `format`: text or json")
+	fs.BoolVar(&o.DryRun, "dry-run", o.DryRun, "report what would change, and change nothing")
+
+	fs.BoolVar(&o.LeaderElection, "leader-elect", o.LeaderElection, "work only while holding a Lease, so that several replicas can run")
+	fs.IntVar(&o.Shards, "shards", o.Shards, "spread keys over this `number` of Leases, which the replicas share")
+	fs.StringVar(&o.LeaseName, "leader-election-id", o.LeaseName, "the Lease's `name`; by default the operator's")
+	fs.StringVar(&o.LeaseNamespace, "leader-election-namespace", o.LeaseNamespace, "the Lease's `namespace`; by default the Pod's")
+	fs.DurationVar(&o.LeaseDuration, "leader-elect-lease-duration", o.LeaseDuration, "how long to wait for a silent replica; by default 15s")
+
+	fs.StringVar(&o.MetricsAddress, "metrics-bind-address", o.MetricsAddress, "serve /metrics at this `address`, such as :8080")
+	fs.BoolVar(&o.MetricsSecure, "metrics-secure", o.MetricsSecure, "serve metrics over TLS, to tokens that may get /metrics")
+	fs.StringVar(&o.MetricsCertDir, "metrics-cert-path", o.MetricsCertDir, "the `directory` with tls.crt and tls.key for --metrics-secure; by default self-signed")
+	fs.StringVar(&o.HealthAddress, "health-probe-bind-address", o.HealthAddress, "serve /healthz and /readyz at this `address`, such as :8081")
+	fs.StringVar(&o.DebugAddress, "debug-bind-address", o.DebugAddress, "serve the debug page and settle explain at this `address`; :8082 means loopback")
+	fs.StringVar(&o.PprofAddress, "pprof-bind-address", o.PprofAddress, "serve Go's profiles at this `address`; :8083 means loopback")
 }
 
 // LoadConfig finds the cluster: in o.Kubeconfig if it is set, or else in

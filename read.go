@@ -38,11 +38,12 @@ func Get[T Object](ctx context.Context, r Reader, key Key, opts ...ReadOption) (
 	m, p := r.reader()
 	read, _, err := planRead[T](m, p, "Get", opts)
 	if err != nil {
-		return none, p.failedRead(err)
+		return none, p.failedRead(read.Kind, err)
 	}
 	obj, err := m.cache.Get(ctx, read, key)
 	switch {
 	case err == nil:
+		p.recordRead(read, key, store.Query{}, 1, nil)
 		if read.Subresource == "" {
 			p.fetched(read.Kind.GroupKind(), KeyOf(obj.(T)), obj.(T))
 		}
@@ -51,13 +52,15 @@ func Get[T Object](ctx context.Context, r Reader, key Key, opts ...ReadOption) (
 		if resource, err := m.wire.Resolve(ctx, read.Kind); err == nil && !resource.Namespaced {
 			key.Namespace = ""
 		}
-		p.fetched(read.Kind.GroupKind(), key, nil)
+		p.recordRead(read, key, store.Query{}, 0, nil)
+		p.missed(read.Kind, key)
 		return none, &outcome.Declared{
 			State: outcome.Blocked, Reason: "NotFound", Unwatched: !m.cache.Tracks(read, key),
 			Err: fmt.Errorf("%s: %w", owner.Describe(read.Kind.Kind, key), err),
 		}
 	}
-	return none, p.failedRead(err)
+	p.recordRead(read, key, store.Query{}, 0, err)
+	return none, p.failedRead(read.Kind, err)
 }
 
 // List returns the objects of type T that match every option, sorted by
@@ -98,17 +101,22 @@ func scan[T Object](ctx context.Context, r Reader, call string, list lister, opt
 		m, p := r.reader()
 		read, query, err := planRead[T](m, p, call, opts)
 		if err != nil {
-			yield(none, p.failedRead(err))
+			yield(none, p.failedRead(read.Kind, err))
 			return
 		}
+		var found int
+		var failure error
+		defer func() { p.recordRead(read, Key{Namespace: query.Namespace}, query, found, failure) }()
 		list(m.cache, ctx, read, query, func(obj runtime.Object, err error) bool {
 			if err != nil {
-				return yield(none, p.failedRead(err))
+				failure = err
+				return yield(none, p.failedRead(read.Kind, err))
 			}
 			// The index also finds objects that merely copied a child's label.
 			if query.Owner != "" && !owner.Names(read.Kind.GroupKind(), obj.(T), query.Owner) {
 				return true
 			}
+			found++
 			p.hide(obj)
 			return yield(obj.(T), nil)
 		})

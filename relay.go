@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/settle-k8s/settle/internal/explain"
 	"github.com/settle-k8s/settle/internal/outcome"
 	"github.com/settle-k8s/settle/internal/queue"
 	"github.com/settle-k8s/settle/internal/redact"
@@ -24,6 +25,7 @@ const (
 type relay struct {
 	runner *runner
 	kind   schema.GroupVersionKind
+	why    explain.Why
 	keys   keysFunc
 	queue  *queue.Queue[Key]
 
@@ -40,8 +42,8 @@ type relayed struct {
 	merged bool // it spans several changes, so no filter can rule it out
 }
 
-func newRelay(r *runner, kind schema.GroupVersionKind, keys keysFunc) *relay {
-	return &relay{runner: r, kind: kind, keys: keys, queue: queue.New[Key](), waiting: map[Key][]relayed{}, failures: map[Key]int{}}
+func newRelay(r *runner, kind schema.GroupVersionKind, why explain.Why, keys keysFunc) *relay {
+	return &relay{runner: r, kind: kind, why: why, keys: keys, queue: queue.New[Key](), waiting: map[Key][]relayed{}, failures: map[Key]int{}}
 }
 
 func (r *relay) offer(c track.Change) {
@@ -83,7 +85,7 @@ func (r *relay) relay(ctx context.Context, c relayed) bool {
 	_, err := outcome.Guard(ctx, func() error {
 		keys, err := r.keys(ctx, c, &secrets)
 		for _, key := range keys {
-			r.runner.add(key, laneOf(c.Change))
+			r.runner.add(key, r.why, c.Change)
 		}
 		return err
 	})
@@ -101,7 +103,7 @@ func (r *relay) retry(key Key, failed []relayed) {
 		return
 	}
 	// The oldest says whom the object used to concern, and the newest whom it does now.
-	waiting := append(failed, r.waiting[key]...) //nolint:gocritic // failed is not used again.
+	waiting := append(failed, r.waiting[key]...)
 	if excess := len(waiting) - maxRelayed; excess > 0 {
 		waiting = slices.Delete(waiting, 1, 1+excess)
 	}

@@ -7,15 +7,17 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/settle-k8s/settle/internal/apply"
+	"github.com/settle-k8s/settle/internal/explain"
+	"github.com/settle-k8s/settle/internal/metrics"
 	"github.com/settle-k8s/settle/internal/outcome"
 	"github.com/settle-k8s/settle/internal/queue"
+	"github.com/settle-k8s/settle/internal/store"
 	"github.com/settle-k8s/settle/internal/track"
 )
 
@@ -47,12 +49,11 @@ type runner struct {
 	queue   *queue.Queue[Key]
 	tracker *track.Tracker
 	passes  atomic.Uint64
+	*memory
 
-	// What one pass leaves for the next. A key that is well has no entries.
-	mu         sync.Mutex
-	history    map[Key]outcome.History
-	unanswered map[Key][]unansweredCreate
-	departed   map[Key]struct{}
+	// These are set when it is registered.
+	journal *explain.Journal
+	metrics *metrics.Controller
 }
 
 func newRunner(m *Manager, name string, timeout, maxBackoff time.Duration) (*runner, error) {
@@ -65,8 +66,7 @@ func newRunner(m *Manager, name string, timeout, maxBackoff time.Duration) (*run
 	return &runner{
 		m: m, name: name, log: m.opts.Logger.With("controller", name),
 		timeout: cmp.Or(timeout, defaultTimeout), maxBackoff: cmp.Or(maxBackoff, defaultMaxBackoff),
-		queue: queue.New[Key](), tracker: track.New(),
-		history: map[Key]outcome.History{}, unanswered: map[Key][]unansweredCreate{}, departed: map[Key]struct{}{},
+		queue: queue.New[Key](), tracker: track.New(), memory: newMemory(),
 	}, nil
 }
 
@@ -101,26 +101,35 @@ func (r *runner) allRelays() []*relay {
 	return append(slices.Clip(r.relays), r.filter)
 }
 
+// declaredKinds returns the kinds that are watched from the start.
+func (r *runner) declaredKinds() []schema.GroupVersionKind {
+	kinds := slices.Clone(r.owns)
+	if !r.isTask() {
+		kinds = append(kinds, r.kind)
+	}
+	for _, relay := range r.relays {
+		kinds = append(kinds, relay.kind)
+	}
+	return kinds
+}
+
 // start begins the watches and the workers. ctx is the parent of every pass's.
 func (r *runner) start(ctx context.Context, running *crew) {
 	if r.isTask() {
-		r.add(Key{}, queue.Background)
-	} else {
-		r.m.cache.Watch(r.kind)
+		r.addAtStart(Key{})
 	}
-	for _, kind := range r.owns {
+	for _, kind := range r.declaredKinds() {
 		r.m.cache.Watch(kind)
 	}
 	for _, relay := range r.allRelays() {
-		r.m.cache.Watch(relay.kind)
 		for range relayWorkers {
 			running.start("", func() { relay.work(ctx) })
 		}
 	}
 	for range r.workers {
 		running.start("", func() {
-			for key, _, ok := r.queue.Get(); ok; key, _, ok = r.queue.Get() {
-				r.run(ctx, key, running)
+			for key, waited, ok := r.queue.Get(); ok; key, waited, ok = r.queue.Get() {
+				r.run(ctx, key, waited, running)
 			}
 		})
 	}
@@ -156,10 +165,17 @@ func (r *runner) observe(c track.Change) {
 
 func (r *runner) wake(wakes []track.Wake) {
 	for _, w := range wakes {
-		if w.Link == track.Self && r.filter != nil && canBeFiltered(w.Change) {
+		switch {
+		case w.Link == track.Self && r.filter != nil && canBeFiltered(w.Change):
 			r.filter.offer(w.Change)
-		} else {
-			r.add(w.Key, laneOf(w.Change))
+		case w.Link == track.Self:
+			r.add(w.Key, explain.WhySelf, w.Change)
+		case w.Link == track.Child:
+			r.add(w.Key, explain.WhyChild, w.Change)
+		case w.Change.Entry() == nil && !w.Change.Kind.Empty():
+			r.add(w.Key, explain.WhyRecovered, w.Change)
+		default:
+			r.add(w.Key, explain.WhyRead, w.Change)
 		}
 	}
 }
@@ -171,97 +187,18 @@ func laneOf(c track.Change) queue.Lane {
 	return queue.Fresh
 }
 
-func (r *runner) add(key Key, lane queue.Lane) {
+// add queues key because of c, which is zero if no change is to blame.
+func (r *runner) add(key Key, why explain.Why, c track.Change) {
 	if r.isTask() {
 		key = Key{}
 	}
-	r.queue.Add(key, lane)
+	if delay := r.journal.Woken(key, why, c); delay > 0 {
+		r.queue.AddAfter(key, delay)
+	} else {
+		r.queue.Add(key, laneOf(c))
+	}
 }
 
-// run makes one pass, and schedules the next.
-func (r *runner) run(ctx context.Context, key Key, running *crew) {
-	p := &Pass{m: r.m, runner: r, key: key, id: r.passes.Add(1), run: r.tracker.Begin(key), named: map[objectID]sighting{}}
-	v := r.job(ctx, p)
-	p.end()
-
-	r.mu.Lock()
-	if delete(r.history, key); v.History != (outcome.History{}) {
-		r.history[key] = v.History
-	}
-	r.mu.Unlock()
-	r.wake(p.run.End())
-	recheck, _ := p.requests()
-	r.queue.AddAfter(key, min(v.Retry, recheck))
-	if v.State == outcome.Conflict && v.Retry == 0 {
-		r.queue.Add(key, queue.Fresh)
-	}
-
-	if p.stuck == nil {
-		r.queue.Done(key)
-		return
-	}
-	// The worker moves on. The key stays taken, so that it never runs twice at once.
-	running.start("", func() {
-		<-p.stuck
-		p.Logger().Info("The stuck pass has returned")
-		r.queue.Done(key)
-	})
-}
-
-// judge returns the verdict on a result of p, and logs it.
-func (p *Pass) judge(result error) outcome.Verdict {
-	r := p.runner
-	r.mu.Lock()
-	history := r.history[p.key]
-	r.mu.Unlock()
-	v := outcome.Judge(result, history, r.maxBackoff)
-	v.Message = p.secrets.Text(v.Message)
-	level := slog.LevelDebug
-	switch {
-	case v.State == outcome.Degraded:
-		level = slog.LevelError
-	case v.History.Failures > 0 && !v.Quiet():
-		level = slog.LevelWarn
-	}
-	if ctx := context.Background(); result != nil && r.log.Enabled(ctx, level) {
-		p.Logger().Log(ctx, level, "The pass did not end Ready", "state", v.State, "reason", v.Reason, redactedError(result, &p.secrets))
-	}
-	return v
-}
-
-func (r *runner) remember(key Key, create unansweredCreate) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.unanswered[key] = append(r.unanswered[key], create)
-}
-
-// settleUnanswered learns the outcome of the creates that the key's last pass could not.
-func (r *runner) settleUnanswered(ctx context.Context, p *Pass) error {
-	r.mu.Lock()
-	creates := r.unanswered[p.key]
-	delete(r.unanswered, p.key)
-	r.mu.Unlock()
-	for i, create := range creates {
-		if err := create.settle(ctx, p); err != nil {
-			for _, left := range creates[i:] {
-				r.remember(p.key, left)
-			}
-			return fmt.Errorf("resending a create whose reply was lost: %w", err)
-		}
-	}
-	return nil
-}
-
-func (r *runner) noteDeparture(key Key) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.departed[key] = struct{}{}
-}
-
-func (r *runner) takeDeparture(key Key) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	_, departed := r.departed[key]
-	delete(r.departed, key)
-	return departed
+func (r *runner) addAtStart(key Key) {
+	r.add(key, explain.WhyStart, track.Change{Change: store.Change{Initial: true}})
 }

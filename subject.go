@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,6 +33,8 @@ type subject struct {
 	read  Object // as the pass found it; never changed
 	saved Object // what obj would be without its unsaved changes; replaced, never changed
 	obj   Object // the user's to change
+
+	released bool // its finalizer has been removed
 }
 
 func newSubject(kind schema.GroupVersionKind, read Object) *subject {
@@ -102,6 +105,9 @@ func (s *subject) saveStatus(ctx context.Context, w writer) error {
 	}
 	err = s.patch(ctx, w, &unstructured.Unstructured{}, "status", func(live Object) (patch.Object, error) {
 		merged, current, err := rebaseStatus(s.saved, s.obj, live)
+		if patch.Diff(current, merged) != nil {
+			merged = withRequiredZeros(merged, s.obj)
+		}
 		if changes := patch.Diff(current, merged); changes != nil {
 			return patch.Object{"status": changes}, err
 		}
@@ -113,6 +119,20 @@ func (s *subject) saveStatus(ctx context.Context, w writer) error {
 	s.saved = shallowCopy(s.saved)
 	status.Move(s.saved, deepCopy(s.obj))
 	return nil
+}
+
+// withRequiredZeros adds the zero fields of obj's status that merged lacks. They look
+// unchanged, but their Go type does not omit them, and so the schema may require them.
+func withRequiredZeros(merged patch.Object, obj Object) patch.Object {
+	whole, _ := content(obj) // it has just been converted
+	typed, _ := whole["status"].(patch.Object)
+	merged = maps.Clone(merged)
+	for name, value := range typed {
+		if _, present := merged[name]; !present && merged != nil && value != nil && reflect.ValueOf(value).IsZero() {
+			merged[name] = value
+		}
+	}
+	return merged
 }
 
 func (s *subject) saveAnnotations(ctx context.Context, w writer) error {
@@ -222,27 +242,6 @@ func (s *subject) current(ctx context.Context, m *Manager, read cache.Read) (Obj
 		return nil, err
 	}
 	return obj.(Object), nil
-}
-
-// confirmOwner asks the server whether the pass's object is still alive, before
-// it is given a child. The garbage collector may know of a deletion before our watch does.
-func (p *Pass) confirmOwner(ctx context.Context) error {
-	s := p.subject
-	return p.run.ConfirmOwner(func() error {
-		live, err := s.current(ctx, p.m, cache.Read{Like: &metav1.PartialObjectMetadata{}, Live: true})
-		if err == nil && live.GetDeletionTimestamp() != nil && !s.terminating() {
-			return errSubjectGone
-		}
-		return err
-	})
-}
-
-// confirmOwnerIfInDoubt is confirmOwner if a child has gone since it was last done.
-func (p *Pass) confirmOwnerIfInDoubt(ctx context.Context) error {
-	if p == nil || p.subject == nil || p.run.LostChildren() == 0 {
-		return nil
-	}
-	return p.confirmOwner(ctx)
 }
 
 func ignoreGone(err error) error {

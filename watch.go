@@ -7,8 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/settle-k8s/settle/internal/explain"
 	"github.com/settle-k8s/settle/internal/outcome"
 	"github.com/settle-k8s/settle/internal/redact"
+	"github.com/settle-k8s/settle/internal/status"
 	"github.com/settle-k8s/settle/internal/store"
 	"github.com/settle-k8s/settle/internal/track"
 )
@@ -58,7 +60,7 @@ func (w Watch[T]) relay(r *runner) (*relay, error) {
 	case w.Map != nil && r.isTask():
 		return nil, errors.New("a task has no keys to map to; remove Map")
 	}
-	return newRelay(r, kind, func(ctx context.Context, c relayed, secrets *redact.Values) (keys []Key, err error) {
+	return newRelay(r, kind, explain.WhyWatch, func(ctx context.Context, c relayed, secrets *redact.Values) (keys []Key, err error) {
 		versions, err := decodeVersions[T](c.Change, secrets)
 		if err == nil && isUpdate(c.Change) && !c.merged && w.Filter != nil && !passes(r, w.Filter, versions, secrets) {
 			return nil, nil
@@ -81,9 +83,10 @@ func (w Watch[T]) relay(r *runner) (*relay, error) {
 // selfFilter returns the relay for Controller.Filter.
 func selfFilter[T Object](r *runner, named schema.GroupVersionKind, matters func(before, after T) bool) (*relay, error) {
 	kind, err := watchedKind[T](r.m, named, "Controller.Kind")
-	return newRelay(r, kind, func(_ context.Context, c relayed, secrets *redact.Values) ([]Key, error) {
+	return newRelay(r, kind, explain.WhySelf, func(_ context.Context, c relayed, secrets *redact.Values) ([]Key, error) {
 		versions, err := decodeVersions[T](c.Change, secrets)
 		if err == nil && !c.merged && !passes(r, matters, versions, secrets) {
+			r.journal.Ignored(c.New.Key(), c.Change, isEdit(versions[0], versions[1]))
 			return nil, nil
 		}
 		return []Key{c.Entry().Key()}, nil // the pass reports an object that cannot be read
@@ -97,6 +100,11 @@ func passes[T Object](r *runner, filter func(before, after T) bool, versions []T
 		r.log.Error("A Filter failed, so the change counts", "object", keyText(KeyOf(versions[1])), redactedError(err, secrets))
 	}
 	return matters
+}
+
+// isEdit reports whether a change that left the generation alone was to what users edit.
+func isEdit[T Object](before, after T) bool {
+	return LabelsChanged(before, after) || AnnotationsChanged(before, after) || after.GetGeneration() == 0 && status.Same(before, after)
 }
 
 func isUpdate(c track.Change) bool {

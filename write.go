@@ -17,7 +17,6 @@ import (
 	"github.com/settle-k8s/settle/internal/apply"
 	"github.com/settle-k8s/settle/internal/cache"
 	"github.com/settle-k8s/settle/internal/owner"
-	"github.com/settle-k8s/settle/internal/redact"
 	"github.com/settle-k8s/settle/internal/wire"
 )
 
@@ -38,7 +37,7 @@ type write struct {
 
 // plan works out where a call goes.
 func (w writer) plan(ctx context.Context, call string, obj Object, opts []WriteOption) (*write, error) {
-	wr := &write{obj: obj, writeOptions: writeOptions{call: call}}
+	wr := &write{obj: obj, writeOptions: writeOptions{call: call, dryRun: w.m.opts.DryRun}}
 	for _, opt := range opts {
 		if opt == nil {
 			return nil, fmt.Errorf("%s was given a nil option; leave it out", call)
@@ -96,19 +95,17 @@ func (wr *write) encodeWhole() (err error) {
 
 // send makes the request, and fills the object from the reply.
 func (w writer) send(ctx context.Context, wr *write) error {
-	if err := w.checkReferences(wr); err != nil {
-		return err
-	}
 	wr.Guard = w.guard
+	record := w.describe(wr)
 	if w.pass != nil {
+		if err := w.pass.checkOwnership(ctx, wr, record); err != nil {
+			return err
+		}
 		wr.Run = w.pass.run
 		w.pass.hide(wr.obj)
 	}
-	reply, err := w.m.cache.Write(ctx, wr.Write)
+	reply, err := w.exchange(ctx, wr, &record)
 	if err != nil {
-		var secrets redact.Values
-		secrets.Add(wr.obj)
-		secrets.Refusal(err)
 		return err
 	}
 	if reply.Status != nil || wr.Method == http.MethodDelete {
@@ -125,19 +122,6 @@ func (w writer) send(ctx context.Context, wr *write) error {
 		w.pass.wrote(wr.Resource.Kind.GroupKind(), wr.Key, fresh.(Object))
 	}
 	return w.fill(wr, fresh.(Object))
-}
-
-// checkReferences refuses what Pass.Own could not know to be wrong: the garbage
-// collector never collects a cluster-scoped child of a namespaced owner.
-func (w writer) checkReferences(wr *write) error {
-	if w.pass == nil || w.pass.subject == nil || wr.Resource.Namespaced || wr.Method == http.MethodDelete {
-		return nil
-	}
-	o := w.pass.subject.owner
-	if ref := metav1.GetControllerOfNoCopy(wr.obj); o.Namespace != "" && ref != nil && ref.UID == o.UID {
-		return fmt.Errorf("an owner reference cannot reach from %s, at cluster scope, to %s; use Ensure for such a child", wr.target(), o)
-	}
-	return nil
 }
 
 // fill makes the write's object equal to fresh. A pass's own object keeps its unsaved status.
@@ -171,13 +155,7 @@ func (w writer) patch(ctx context.Context, obj Object, patchType types.PatchType
 		return err
 	}
 	wr.Method, wr.ContentType, wr.Body = http.MethodPatch, string(patchType), patch
-	err = w.send(ctx, wr)
-	if wr.kind.GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
-		var secrets redact.Values
-		secrets.AddJSON(patch)
-		secrets.Refusal(err)
-	}
-	return err
+	return w.send(ctx, wr)
 }
 
 // mergePatch sends changes, on the condition that the object is at resourceVersion.

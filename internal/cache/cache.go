@@ -8,6 +8,7 @@ package cache
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/fields"
@@ -33,6 +34,24 @@ type Scope struct {
 // HasSelector reports whether an object in a cached namespace can be left out.
 func (s Scope) HasSelector() bool { return s.Labels != nil || s.Fields != nil }
 
+// String says how the scope narrows a kind, or returns "".
+func (s Scope) String() string {
+	var parts []string
+	if len(s.Namespaces) > 0 {
+		parts = append(parts, "namespaces "+strings.Join(s.Namespaces, ", "))
+	}
+	if s.Labels != nil {
+		parts = append(parts, "labels "+s.Labels.String())
+	}
+	if s.Fields != nil {
+		parts = append(parts, "fields "+s.Fields.String())
+	}
+	if s.OnDemand {
+		parts = append(parts, "bodies on demand")
+	}
+	return strings.Join(parts, "; ")
+}
+
 // Config is what a Cache needs.
 type Config struct {
 	Client *wire.Client
@@ -42,6 +61,8 @@ type Config struct {
 	Scope  func(schema.GroupKind) Scope
 	// Observe is called for each change under its store's lock; see store.Config.
 	Observe func(track.Change)
+	// Failed is called after each failed attempt to list or watch a kind.
+	Failed func(schema.GroupVersionKind)
 	// Recovered is called when a kind that failed can be read again.
 	Recovered func(schema.GroupVersionKind)
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/queue"
@@ -38,28 +37,6 @@ func (c *Cache) CatchUp() {
 					c.watches.Go(func() { p.catchUp(ctx) })
 				}
 			}
-		}
-	}
-}
-
-// Keys calls f with the key of each object of gvk that is in a store now.
-func (c *Cache) Keys(gvk schema.GroupVersionKind, f func(types.NamespacedName)) {
-	if k := c.existing(gvk); k != nil {
-		for _, p := range k.covering("") {
-			p.eachKey(f)
-		}
-	}
-}
-
-func (p *partition) eachKey(f func(types.NamespacedName)) {
-	for after := (types.NamespacedName{}); ; {
-		entries, _, _ := p.store.Page(store.Query{}, after, pageSize) // only an index can fail
-		for _, e := range entries {
-			after = e.Key()
-			f(after)
-		}
-		if len(entries) < pageSize {
-			return
 		}
 	}
 }
@@ -160,7 +137,7 @@ func (p *partition) compare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.eachKey(func(key types.NamespacedName) {
+	p.eachKey(store.Query{}, func(key types.NamespacedName) {
 		if _, ok := listed[key]; !ok {
 			p.store.SawAbsent(key, version)
 		}

@@ -88,6 +88,8 @@ func (k *kind) report(h *health, err error) {
 	}
 	if h.set(err) {
 		k.cache.Recovered(k.gvk)
+	} else if err != nil {
+		k.cache.Failed(k.gvk)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/store"
@@ -50,7 +51,24 @@ func (c *Cache) fetch(ctx context.Context, resource wire.Resource, key types.Nam
 		req.Format = c.Format(resource.Kind)
 	}
 	reply, err := c.Client.Do(ctx, req)
+	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && subresource == "" && !namesObject(refusal, key.Name) {
+		err = c.unserved(resource.Kind, err)
+	}
 	return reply.Object, err
+}
+
+func namesObject(refusal *apierrors.StatusError, name string) bool {
+	details := refusal.ErrStatus.Details
+	return details != nil && details.Name == name && !apierrors.IsUnexpectedServerError(refusal)
+}
+
+// unserved keeps a 404 for the resource itself from reading as a missing object.
+func (c *Cache) unserved(gvk schema.GroupVersionKind, err error) error {
+	if !apierrors.IsNotFound(err) {
+		return err
+	}
+	c.Client.Forget(gvk)
+	return wire.NoSuchKind(gvk)
 }
 
 // listLive lists into a store of its own, so that live and cached lists mean the same.
@@ -87,7 +105,7 @@ func (c *Cache) listLive(ctx context.Context, r Read, q store.Query) (*store.Sto
 			return errors.Join(listing.Put(obj), c.learn(r.Kind, obj, lesson{inBulk: true}))
 		})
 		if err != nil {
-			return nil, q, err
+			return nil, q, c.unserved(r.Kind, err)
 		}
 	}
 	listing.Commit(version)

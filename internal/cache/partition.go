@@ -135,5 +135,5 @@ func (p *partition) refresh(ctx context.Context, key types.NamespacedName) error
 	if err == nil && !found {
 		p.store.SawAbsent(key, version)
 	}
-	return err
+	return p.kind.cache.unserved(p.kind.gvk, err)
 }

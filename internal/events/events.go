@@ -43,8 +43,11 @@ func Start(ctx context.Context, client *wire.Client, source string, log *slog.Lo
 	return &Recorder{broadcaster.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: source}).WithLogger(logger)}
 }
 
-// Emit queues an Event about an object. It never blocks.
+// Emit queues an Event about an object. It never blocks. A nil Recorder drops it.
 func (r *Recorder) Emit(about corev1.ObjectReference, eventType, reason, message string) {
+	if r == nil {
+		return
+	}
 	r.recorder.Event(&about, eventType, status.Cut(reason, maxReason), status.Cut(message, maxMessage))
 }
 
