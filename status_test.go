@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -18,7 +20,9 @@ import (
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/internal/devcluster"
 	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/internal/testenv"
 	"github.com/settle-k8s/settle/internal/manifest"
 )
 
@@ -315,4 +319,27 @@ func TestSecretValuesAreNeverReported(t *testing.T) {
 			t.Errorf("the password shows in %q", text)
 		}
 	}
+}
+
+func TestKubectlWaitsForTheCurrentGenerationToBeReady(t *testing.T) {
+	kubectl := testenv.Program(t, "kubectl")
+	e := newEnv(t)
+	dir := t.TempDir()
+	kubeconfig := filepath.Join(dir, "kubeconfig")
+	e.ok((&devcluster.Cluster{ControlPlane: e.cluster}).WriteKubeconfig(kubeconfig))
+	wait := func(timeout time.Duration) error {
+		out, err := exec.Command(kubectl, "--kubeconfig", kubeconfig, "--cache-dir", dir, "-n", e.ns, "wait", "widget/w", "--for=condition=Ready", "--timeout", timeout.String()).CombinedOutput()
+		if err != nil {
+			return fmt.Errorf("%w: %s", err, out)
+		}
+		return nil
+	}
+	o := e.operator().widgets(settle.Controller[*Widget]{}).start()
+	w := e.widget("w", WidgetSpec{})
+	e.ok(wait(patience))
+	e.ok(o.stop())
+	e.patch(w, `{"spec":{"size":2}}`)
+	fails(t, wait(0), "condition not met")
+	e.operator().widgets(settle.Controller[*Widget]{}).start()
+	e.ok(wait(patience))
 }

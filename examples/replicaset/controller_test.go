@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -31,10 +32,20 @@ func TestOurs(t *testing.T) {
 }
 
 // startController runs the controller until the test ends.
+// A healthyLog fails the test at a diagnosis: however busy this controller is, it should raise none.
+type healthyLog struct{ *testing.T }
+
+func (l healthyLog) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("Diagnosis")) {
+		l.Fail()
+	}
+	return l.Output().Write(line)
+}
+
 func startController(t *testing.T, cfg *rest.Config, namespaces ...string) *faults.Injector {
 	t.Helper()
 	f := faults.New()
-	mgr, err := newManager(f.Wrap(cfg), settle.Options{Namespaces: namespaces, Logger: slog.New(slog.NewTextHandler(t.Output(), nil))})
+	mgr, err := newManager(f.Wrap(cfg), settle.Options{Namespaces: namespaces, Logger: slog.New(slog.NewTextHandler(healthyLog{t}, nil))})
 	if err != nil {
 		t.Fatal(err)
 	}

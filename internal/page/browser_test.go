@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http/httptest"
-	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -15,6 +13,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/settle-k8s/settle/internal/testenv"
 )
 
 // patience is how long a test waits for anything. Only a failure takes that long.
@@ -26,17 +26,7 @@ func startBrowser(t *testing.T) context.Context {
 	if testing.Short() {
 		t.Skip("needs a browser")
 	}
-	var path string
-	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
-		if found, err := exec.LookPath(name); err == nil && path == "" {
-			path = found
-		}
-	}
-	if path == "" && os.Getenv("SETTLE_REQUIRE_TOOLS") == "1" {
-		t.Fatal("chromium is not on PATH, and SETTLE_REQUIRE_TOOLS=1 forbids skipping; install it")
-	} else if path == "" {
-		t.Skip("chromium is not on PATH; install it to test the page")
-	}
+	path := testenv.Program(t, "chromium", "chromium-browser", "google-chrome")
 	// chromedp adds --no-sandbox for root alone.
 	ctx, release := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1200, 900), chromedp.StartTimeout(patience),
