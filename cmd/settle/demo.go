@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"path/filepath"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/settle-k8s/settle/internal/demo"
 	"github.com/settle-k8s/settle/internal/devcluster"
+	"github.com/settle-k8s/settle/internal/inspect"
 	"github.com/settle-k8s/settle/internal/manifest"
 	"github.com/settle-k8s/settle/internal/simulator"
 )
@@ -36,7 +38,7 @@ The first run builds that control plane, which takes several minutes. With
   # With nothing to build
   settle demo --simulated
 
-  # Afterwards, leave it all running for kubectl
+  # Afterwards, leave it all running, for kubectl and the operator's web page
   settle demo --keep`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -71,14 +73,19 @@ func runDemo(ctx context.Context, keep bool, stdout, stderr io.Writer) error {
 
 	opts := demo.Options{Story: stdout, Warnings: stderr}
 	if keep {
-		opts.Keep = func(ctx context.Context, database string) error { return handOver(ctx, cluster, database, stdout) }
+		if opts.DebugAddress, err = freeDebugAddress(); err != nil {
+			return errors.Join(err, cluster.Stop())
+		}
+		opts.Keep = func(ctx context.Context, database string) error {
+			return handOver(ctx, cluster, database, opts.DebugAddress, stdout)
+		}
 	}
 	if err := errors.Join(runStory(ctx, cluster, opts), cluster.Stop()); err != nil {
 		return err
 	}
 	fmt.Fprintln(stdout, "\nThe cluster has stopped, and its files are removed.")
 	if !keep {
-		fmt.Fprintln(stdout, "To try it yourself with kubectl, run the demo with --keep.")
+		fmt.Fprintln(stdout, "To try it yourself, with kubectl and the operator's web page, run the demo with --keep.")
 	}
 	return nil
 }
@@ -125,8 +132,19 @@ func runStory(ctx context.Context, cluster *devcluster.Cluster, opts demo.Option
 	}
 }
 
-// handOver tells the user how to reach the cluster, and waits until ctx ends.
-func handOver(ctx context.Context, cluster *devcluster.Cluster, database string, stdout io.Writer) error {
+// freeDebugAddress prefers the address that "settle explain" tries by default.
+func freeDebugAddress() (string, error) {
+	listener, err := net.Listen("tcp", inspect.DefaultAddress)
+	if err != nil {
+		if listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+			return "", err
+		}
+	}
+	return listener.Addr().String(), listener.Close()
+}
+
+// handOver tells the user how to reach the cluster and the operator, and waits until ctx ends.
+func handOver(ctx context.Context, cluster *devcluster.Cluster, database, debugAddress string, stdout io.Writer) error {
 	kubeconfig := filepath.Join(cluster.Dir(), defaultKubeconfig) // goes with the cluster
 	if err := cluster.WriteKubeconfig(kubeconfig); err != nil {
 		return err
@@ -137,10 +155,12 @@ The cluster and the operator are still running. In another terminal, try:
   export KUBECONFIG=%s
   kubectl get databases,statefulsets,pods
   kubectl scale database %[2]s --replicas 4
-  kubectl describe database %[2]s
+  settle explain database/%[2]s --address %[3]s
+
+The operator's page shows what it does, and why: http://%[3]s/
 
 Press Ctrl-C to stop.
-`, shellQuote(kubeconfig), shellQuote(database))
+`, shellQuote(kubeconfig), shellQuote(database), debugAddress)
 	<-ctx.Done()
 	return nil
 }

@@ -160,7 +160,12 @@ func TestDemoInterrupted(t *testing.T) {
 
 func TestDemoKeepsTheOperatorRunning(t *testing.T) {
 	d := startDemo(t, "--keep")
-	kubeconfig := d.shows(d.readUntil("Press Ctrl-C"), `export KUBECONFIG='?([^'\n]+)`)
+	advice := d.readUntil("Press Ctrl-C")
+	var story strings.Builder
+	run(t.Context(), strings.Fields(d.shows(advice, `settle (explain .*)`)), &story, &story)
+	d.shows(story.String(), `State +Ready`, `StatefulSet default/my-prod-db`)
+
+	kubeconfig := d.shows(advice, `export KUBECONFIG='?([^'\n]+)`)
 	cfg, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	must(t, err)
 	statefulSets := kubernetes.NewForConfigOrDie(cfg).AppsV1().StatefulSets("default")

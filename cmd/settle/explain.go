@@ -48,7 +48,7 @@ KIND is a kind, its plural, or the name of a controller. For a task, give its na
 		},
 	}
 	flags.bind(cmd)
-	cmd.Flags().StringVarP(&namespace, "namespace", "n", "default", "the object's namespace, if its kind has them")
+	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "the object's namespace; a name that is unique needs none")
 	cmd.Flags().IntVar(&passes, "passes", 3, "how many passes to print as text")
 	return cmd
 }

@@ -1,4 +1,4 @@
-// Command settle runs a local Kubernetes cluster for developing controllers.
+// Command settle runs a local Kubernetes cluster for developing controllers, and asks running ones what they do.
 package main
 
 import (

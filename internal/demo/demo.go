@@ -26,6 +26,8 @@ func Manifests() ([]manifest.Object, error) {
 type Options struct {
 	// Story receives the story, and Warnings the operator's warnings and errors.
 	Story, Warnings io.Writer
+	// DebugAddress is where the operator serves its page, if anywhere.
+	DebugAddress string
 	// Keep, if set, is called after the story with the name of a Ready Database
 	// to play with. The operator runs until it returns, and if the operator
 	// fails, its context ends.
@@ -40,7 +42,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	mgr, err := operator.New(cfg, settle.Options{Logger: log})
+	mgr, err := operator.New(cfg, settle.Options{Logger: log, DebugAddress: opts.DebugAddress})
 	if err != nil {
 		return err
 	}
