@@ -44,30 +44,21 @@ func (s *stage) faults() []fault {
 	}
 }
 
-// play changes objects while faults strike in turn, between two rests.
+// play has faults strike in turn. The first round of them fills what is bounded, such as the hot set,
+// so growth is measured from the rest that follows it.
 func (s *stage) play(ctx context.Context) (r result, err error) {
 	r = result{plan: s.plan, faults: map[string]int{}}
-	if r.before, err = s.rest(ctx); err != nil {
+	if _, err = s.rest(ctx); err != nil {
 		return r, err
 	}
-	changing, stopChanging := context.WithCancel(ctx)
-	defer stopChanging()
-	changes := make(chan int, 1)
-	go func() { changes <- s.keepChanging(changing) }()
-
-	random, faults := rand.New(rand.NewPCG(s.seed, 1)), s.faults()
-	for i, began := 0, time.Now(); i < len(faults) || time.Since(began) < s.duration; i++ {
-		f := faults[i%len(faults)]
-		if err := errors.Join(sleep(ctx, respite), f.strike(ctx, random)); err != nil {
-			return r, fmt.Errorf("%s: %w", f.name, err)
-		}
-		r.faults[f.name]++
-	}
-	stopChanging()
-	r.changes = <-changes
-	if r.after, err = s.rest(ctx); err != nil {
+	random, began := rand.New(rand.NewPCG(s.seed, 0)), time.Now()
+	if r.before, err = s.unsettle(ctx, random, began, &r); err != nil {
 		return r, err
 	}
+	if r.after, err = s.unsettle(ctx, random, began.Add(s.duration), &r); err != nil {
+		return r, err
+	}
+	r.duration = time.Since(began).Round(time.Second)
 
 	for _, p := range s.all {
 		writes, _ := p.notes()
@@ -83,8 +74,25 @@ func (s *stage) play(ctx context.Context) (r result, err error) {
 	return r, nil
 }
 
-func (s *stage) keepChanging(ctx context.Context) (changes int) {
-	random := rand.New(rand.NewPCG(s.seed, 2))
+// unsettle changes objects while each fault strikes once, and then in turn until end. It returns after a rest.
+func (s *stage) unsettle(ctx context.Context, random *rand.Rand, end time.Time, r *result) (usage, error) {
+	changing, stopChanging := context.WithCancel(ctx)
+	defer stopChanging()
+	changes, chooser := make(chan int, 1), rand.New(rand.NewPCG(random.Uint64(), 0))
+	go func() { changes <- s.keepChanging(changing, chooser) }()
+	for i, faults := 0, s.faults(); i < len(faults) || time.Now().Before(end); i++ {
+		f := faults[i%len(faults)]
+		if err := errors.Join(sleep(ctx, respite), f.strike(ctx, random)); err != nil {
+			return usage{}, fmt.Errorf("%s: %w", f.name, err)
+		}
+		r.faults[f.name]++
+	}
+	stopChanging()
+	r.changes += <-changes
+	return s.rest(ctx)
+}
+
+func (s *stage) keepChanging(ctx context.Context, random *rand.Rand) (changes int) {
 	for sleep(ctx, changeEvery) == nil {
 		if s.change(ctx, random.IntN(s.objects)) == nil { // it fails while the server is away
 			changes++

@@ -94,7 +94,7 @@ func (r result) String() string {
 Faults: %s
 Writes: %d; refused after a lost Lease %d, under way during a handover %d, begun after one %d
 Children seen: %d; made twice %d
-The first replica at rest, before and after: %d and %d goroutines, %.1f and %.1f MB of heap
+The first replica at rest, after the first faults and after the last: %d and %d goroutines, %.1f and %.1f MB of heap
 `, replicas, shards, r.objects, r.changes, r.duration, strings.Join(faults, ", "),
 		len(r.writes), len(fenced), len(underWay), len(begun), r.children, len(r.duplicated),
 		r.before.Goroutines, r.after.Goroutines, float64(r.before.Heap)/1e6, float64(r.after.Heap)/1e6)

@@ -31,7 +31,6 @@ func TestOurs(t *testing.T) {
 	t.Run("never one Pod too many", func(t *testing.T) { testLateWatches(newWorld(t, cfg), cfg) })
 }
 
-// startController runs the controller until the test ends.
 // A healthyLog fails the test at a diagnosis: however busy this controller is, it should raise none.
 type healthyLog struct{ *testing.T }
 
@@ -42,6 +41,7 @@ func (l healthyLog) Write(line []byte) (int, error) {
 	return l.Output().Write(line)
 }
 
+// startController runs the controller until the test ends.
 func startController(t *testing.T, cfg *rest.Config, namespaces ...string) *faults.Injector {
 	t.Helper()
 	f := faults.New()
