@@ -53,7 +53,7 @@ func TestBugsAreCaught(t *testing.T) {
 	}
 }
 
-// For a longer search, pass -settletest.seeds=100.
+// The long search is -settletest.seeds=100, with -timeout 60m.
 func TestCorrectedTwinsPass(t *testing.T) {
 	for _, bug := range bugs {
 		t.Run(bug.name, func(t *testing.T) {

@@ -23,19 +23,22 @@ func elected(opts settle.Options, reconcile reconciler) func(*settletest.Run) {
 }
 
 func TestALeaderPasses(t *testing.T) {
-	for name, opts := range map[string]settle.Options{
-		"alone":                          {},
-		"of shards":                      {Shards: 2},
-		"whose Lease outlasts the quiet": {LeaseDuration: 20 * time.Minute},
-	} {
-		t.Run(name, func(t *testing.T) { settletest.Check(t, elected(opts, copySettings), appCRD) })
-	}
+	briefly, crashes := settletest.SettleAfter(time.Minute), settletest.Faults(settletest.Crash)
+	t.Run("alone", func(t *testing.T) {
+		settletest.Check(t, elected(settle.Options{}, copySettings), appCRD, briefly)
+	})
+	t.Run("of shards", func(t *testing.T) {
+		settletest.Check(t, elected(settle.Options{Shards: 2}, copySettings), appCRD, briefly, crashes)
+	})
+	t.Run("whose Lease outlasts the quiet", func(t *testing.T) {
+		settletest.Check(t, elected(settle.Options{LeaseDuration: 20 * time.Minute}, copySettings), appCRD, briefly, crashes)
+	})
 }
 
 func TestALeadersBugIsCaught(t *testing.T) {
 	_, err := settletest.TryCheck(t, elected(settle.Options{}, func(_ context.Context, _ *settle.Pass, app *App) error {
 		app.Status.Hosts = append(app.Status.Hosts, "shop.example.com")
 		return nil
-	}), appCRD)
+	}), appCRD, settletest.SettleAfter(time.Minute))
 	wantFailure(t, err, "A further pass changes", "status.hosts[1] was unset")
 }

@@ -30,7 +30,7 @@ func TestOnTheRealCluster(t *testing.T) {
 				r.Fatalf("Settle returned before the controller had taken its Lease again")
 			}
 		}
-		report, err := settletest.TryPlay(t, scenario, appCRD)
+		report, err := settletest.TryPlay(t, scenario, appCRD, settletest.SettleAfter(time.Minute))
 		if err != nil {
 			t.Fatal(err)
 		}

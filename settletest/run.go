@@ -93,7 +93,8 @@ func (r *Run) Config() *rest.Config { return r.run.Config() }
 // has its lines in the story.
 func (r *Run) Logger() *slog.Logger { return r.run.Logger() }
 
-// Get returns the object of type T at key, or nil if there is none.
+// Get returns the object of type T at key, or nil if there is none. Like kubectl,
+// it leaves out managedFields.
 //
 // Here and in [List], [Create], [Edit] and [Delete], T is a pointer to a struct that
 // has the name of its kind, such as *corev1.Secret. No scheme is needed. The

@@ -248,7 +248,7 @@ func TestRunawaysEndInAFailure(t *testing.T) {
 		"still runs 10m0s after its context ended": func(r *settletest.Run) {
 			r.Start(func(context.Context, *rest.Config) error { select {} })
 		},
-		"The controller returned <nil> before its context ended": func(r *settletest.Run) {
+		"The controller returned before its context ended": func(r *settletest.Run) {
 			r.Start(func(context.Context, *rest.Config) error { return nil })
 		},
 		"The controller panicked: oh no": func(r *settletest.Run) {

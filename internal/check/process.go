@@ -156,7 +156,7 @@ func (r *Run) exited(l *life, err error) {
 	excused := err != nil && r.traffic.injected && r.processes.exits <= maxExits
 	r.mu.Unlock()
 	if !excused {
-		r.fail("The controller returned %v before its context ended.", err)
+		r.fail("The controller returned before its context ended, with the error: %v", err)
 		return
 	}
 	r.note(byController, "exits: %v", err)

@@ -166,6 +166,7 @@ func (r *Run) client(res resource, key types.NamespacedName) dynamic.ResourceInt
 func decode[T metav1.Object](r *Run, obj *unstructured.Unstructured) T {
 	typed := reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T)
 	r.must("Decoding "+refOf(obj).String(), runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, typed))
+	typed.SetManagedFields(nil) // the simulator's world has none
 	return typed
 }
 

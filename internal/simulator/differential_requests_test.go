@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
@@ -188,6 +189,12 @@ func (p *player) step() {
 			p.ask(http.MethodPut, target, query, "", tidy(live))
 		}
 	case "apply":
+		if p.isCustom() && subresource == "scale" { // which the simulator refuses
+			return
+		}
+		if p.isCustom() {
+			dropEmpty(metadata)
+		}
 		if p.oneIn(2) {
 			query.Set("force", "true")
 		}
@@ -216,6 +223,12 @@ func (p *player) step() {
 		p.ask(http.MethodGet, target, nil, "", nil)
 		p.list(version)
 	}
+}
+
+// dropEmpty avoids a race in the real server. Whether applying an empty list or map
+// to a custom resource's metadata counts as a change depends on its watch cache.
+func dropEmpty(metadata object) {
+	maps.DeleteFunc(metadata, func(_ string, value any) bool { return encode(value) == "[]" || encode(value) == "{}" })
 }
 
 func (p *player) list(version string) {

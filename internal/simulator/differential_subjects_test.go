@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 )
 
 type object = map[string]any
@@ -35,6 +36,8 @@ type subject struct {
 	// every default and breaks no rule that only the real server knows.
 	content func(dice) object
 }
+
+func (s subject) isCustom() bool { return strings.HasPrefix(s.apiVersions[0], "example.com/") }
 
 func subjects() []subject {
 	text := func(d dice) string { return pick(d, "eA==", "eQ==") }

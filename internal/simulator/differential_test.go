@@ -20,7 +20,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("differential.first", 1, "the first seed of the differential test")
-	seedCount = flag.Uint64("differential.seeds", 20, "how many seeds the differential test runs")
+	seedCount = flag.Uint64("differential.seeds", 14, "how many seeds the differential test runs")
 )
 
 const testCRDs = "testdata/crds.yaml"

@@ -46,10 +46,7 @@ func (x *exchange) describeServer(path []string) error {
 
 func (x *exchange) groups() []metav1.APIGroup {
 	var groups []metav1.APIGroup
-	for _, k := range x.registry.Kinds() {
-		if k.Group == "" {
-			continue
-		}
+	for _, k := range x.registry.Kinds(func(k *kinds.Kind) bool { return k.Group != "" }) {
 		if len(groups) == 0 || groups[len(groups)-1].Name != k.Group {
 			groups = append(groups, metav1.APIGroup{Name: k.Group})
 		}
@@ -67,10 +64,7 @@ func (x *exchange) groups() []metav1.APIGroup {
 
 func (x *exchange) describeResources(gv schema.GroupVersion) error {
 	list := &metav1.APIResourceList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"}, GroupVersion: gv.String()}
-	for _, k := range x.registry.Kinds() {
-		if k.GroupVersion() != gv {
-			continue
-		}
+	for _, k := range x.registry.Kinds(func(k *kinds.Kind) bool { return k.GroupVersion() == gv }) {
 		verbs := []string{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"}
 		if k.Resource().String() == "namespaces" {
 			verbs = slices.DeleteFunc(verbs, func(verb string) bool { return verb == "deletecollection" })

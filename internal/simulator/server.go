@@ -91,7 +91,8 @@ func (s *Server) Close() {
 	<-s.stopped
 }
 
-// Objects returns copies of everything stored, in the storage version, by group, resource, namespace and name.
+// Objects returns copies of everything stored, in the storage version and without
+// managedFields, by group, resource, namespace and name.
 func (s *Server) Objects() []*unstructured.Unstructured {
 	var objects []*unstructured.Unstructured
 	for _, e := range s.registry.All() {
@@ -100,7 +101,13 @@ func (s *Server) Objects() []*unstructured.Unstructured {
 	return objects
 }
 
+// export leaves out managedFields, which are most of the cost of converting an object.
 func (s *Server) export(obj kinds.Object) *unstructured.Unstructured {
+	obj = kinds.Copy(obj)
+	obj.SetManagedFields(nil)
+	if u, ok := obj.(*unstructured.Unstructured); ok {
+		return u
+	}
 	u, err := kinds.Unstructured(obj)
 	if err != nil {
 		s.noteUnsupported("converting " + obj.GetName() + ": " + err.Error())
@@ -112,7 +119,7 @@ func (s *Server) export(obj kinds.Object) *unstructured.Unstructured {
 type Commit struct {
 	// Verb is "create", "update" or "delete": what became of the object, whatever the request's verb.
 	Verb string
-	// Object is a copy of what is now stored, or of what was until it was deleted.
+	// Object is a copy, without managedFields, of what is now stored or of what was until it was deleted.
 	Object *unstructured.Unstructured
 	// FieldManager is the writer's, or the start of its user agent if it named
 	// none. The stand-ins are kube-controller-manager, kube-scheduler and kubelet.

@@ -138,7 +138,8 @@ func (e entry) kind(scheme *runtime.Scheme, types managedfields.TypeConverter) (
 		Subresources:     strings.Fields(e.subresources),
 		Storage:          gvk.GroupVersion().WithResource(names[0]),
 		traits:           e.traits,
-		scale:            scalePaths{spec: ".spec.replicas", status: ".status.replicas", versions: []schema.GroupVersion{gvk.GroupVersion()}},
+		scale:            scalePaths{spec: ".spec.replicas", status: ".status.replicas"},
+		versions:         []schema.GroupVersion{gvk.GroupVersion()},
 	}
 	if gvk.Group == eventsv1.GroupName {
 		k.Storage.Group = corev1.GroupName

@@ -156,7 +156,7 @@ func describe(crd *apiextensionsv1.CustomResourceDefinition, version apiextensio
 	}
 	for _, v := range crd.Spec.Versions {
 		gv := schema.GroupVersion{Group: k.Group, Version: v.Name}
-		k.scale.versions = append(k.scale.versions, gv)
+		k.versions = append(k.versions, gv)
 		if v.Storage {
 			k.Storage = gv.WithResource(k.Plural)
 		}

@@ -100,28 +100,20 @@ func (c *custom) convert(in runtime.Object, to schema.GroupVersion) (Object, err
 	return obj, nil
 }
 
-// Store, like upstream, keeps the bytes of an unconverted object as they are.
-// So an empty list of finalizers, which no read shows, can make a write count.
 func (c *custom) Store(obj Object) (Object, []byte, error) {
 	obj, err := c.convert(Copy(obj), c.kind.Storage.GroupVersion())
 	if err != nil {
 		return nil, nil, err
 	}
-	if c.kind.Version != c.kind.Storage.Version {
-		if _, err := c.prune(obj.(*unstructured.Unstructured)); err != nil {
-			return nil, nil, err
-		}
+	if _, err := c.prune(obj.(*unstructured.Unstructured)); err != nil {
+		return nil, nil, err
 	}
 	data, err := json.Marshal(contentOf(obj))
 	if err != nil {
 		return nil, nil, err
 	}
 	stored := &unstructured.Unstructured{}
-	if err := strictjson.UnmarshalCaseSensitivePreserveInts(data, &stored.Object); err != nil {
-		return nil, nil, err
-	}
-	_, err = c.prune(stored)
-	return stored, data, err
+	return stored, data, strictjson.UnmarshalCaseSensitivePreserveInts(data, &stored.Object)
 }
 
 // View defaults by the stored version's schema and prunes by this one's. Either may be newer than the object.

@@ -16,9 +16,14 @@ func (k *Kind) manageFields(types managedfields.TypeConverter, subresource strin
 	if k.Is(Custom) {
 		build = managedfields.NewDefaultCRDFieldManager
 	}
-	filters := fieldpath.NewExcludeFilterSetMap(map[fieldpath.APIVersion]*fieldpath.Set{
-		fieldpath.APIVersion(k.GroupVersion().String()): fieldpath.NewSet(ignored...),
-	})
+	byVersion := map[fieldpath.APIVersion]*fieldpath.Set{}
+	for _, version := range k.versions {
+		// As upstream has it, only a write to the status spares the managers of other versions.
+		if subresource == Status || version == k.GroupVersion() {
+			byVersion[fieldpath.APIVersion(version.String())] = fieldpath.NewSet(ignored...)
+		}
+	}
+	filters := fieldpath.NewExcludeFilterSetMap(byVersion)
 	s := modelScheme{k.Model}
 	manager, err := build(types, s, s, s, k.GroupVersionKind, k.GroupVersion(), subresource, filters)
 	if k.managers == nil {

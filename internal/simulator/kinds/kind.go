@@ -56,6 +56,7 @@ type Kind struct {
 
 	traits   Trait
 	scale    scalePaths
+	versions []schema.GroupVersion                  // those that managedFields may mention
 	managers map[string]*managedfields.FieldManager // by subresource
 }
 

@@ -13,10 +13,7 @@ import (
 )
 
 // scalePaths says where a Scale's fields are in its parent, as in ".spec.replicas".
-type scalePaths struct {
-	spec, status, selector string
-	versions               []schema.GroupVersion // those that managedFields may mention
-}
+type scalePaths struct{ spec, status, selector string }
 
 func steps(jsonPath string) []string { return strings.Split(strings.TrimPrefix(jsonPath, "."), ".") }
 
@@ -76,7 +73,7 @@ func (k *Kind) WithReplicas(obj Object, replicas int32) (Object, error) {
 // ScaleOwners translates ownership of the replica count between obj and its Scale.
 func (k *Kind) ScaleOwners(obj Object) *managedfields.ScaleHandler {
 	paths := managedfields.ResourcePathMappings{}
-	for _, version := range k.scale.versions {
+	for _, version := range k.versions {
 		paths[version.String()] = path(steps(k.scale.spec)...)
 	}
 	return managedfields.NewScaleHandler(obj.GetManagedFields(), k.GroupVersion(), paths)

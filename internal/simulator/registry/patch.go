@@ -30,6 +30,9 @@ type Patch struct {
 // Patch changes an object. An apply creates it if it is missing.
 func (r *Registry) Patch(w Write, p Patch) (result kinds.Object, created bool, err error) {
 	k, isApply := r.BodyKind(w), p.Type == types.ApplyYAMLPatchType
+	if isApply && w.Subresource == kinds.Scale && w.Kind.Is(kinds.Custom) {
+		return nil, false, kinds.Unsupported("applying the scale of a custom resource, which Kubernetes 1.37 answers with a 500")
+	}
 	return r.update(w, isApply, func(live kinds.Object) (obj kinds.Object, err error) {
 		if isApply {
 			obj, err = p.apply(w, k, live)

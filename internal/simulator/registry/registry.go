@@ -113,15 +113,15 @@ func (r *Registry) Exclusively(ctx context.Context, write func()) error {
 // Catalog returns the built-in kinds.
 func (r *Registry) Catalog() *kinds.Catalog { return r.catalog }
 
-// Kinds returns the kinds that are served, by group, resource and version.
-func (r *Registry) Kinds() []*kinds.Kind {
+// Kinds returns the served kinds that match, by group, resource and version.
+func (r *Registry) Kinds(matches func(*kinds.Kind) bool) []*kinds.Kind {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	var served []*kinds.Kind
 	for _, t := range r.tables {
 		served = append(served, t.views...)
 	}
-	served = slices.DeleteFunc(served, func(k *kinds.Kind) bool { return k.Is(kinds.Unserved) })
+	served = slices.DeleteFunc(served, func(k *kinds.Kind) bool { return k.Is(kinds.Unserved) || !matches(k) })
 	slices.SortFunc(served, compareKinds)
 	return served
 }
