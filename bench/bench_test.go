@@ -2,48 +2,69 @@ package main
 
 import (
 	"os"
-	"regexp"
 	"strings"
 	"testing"
 )
 
 // TestMain lets the test binary stand in for the benchmark's child processes.
 func TestMain(m *testing.M) {
-	if _, ok := os.LookupEnv(trialVariable); ok {
+	if os.Getenv(trialVariable) != "" {
 		main()
 		return
 	}
 	os.Exit(m.Run())
 }
 
-func TestEveryContenderIsMeasuredOnEveryKind(t *testing.T) {
+func runBench(t *testing.T, args string) string {
+	t.Helper()
 	if testing.Short() {
 		t.Skip("needs a control plane")
 	}
+	t.Parallel()
 	var out strings.Builder
-	if err := compare(t.Context(), options{objects: 50, runs: 1, kinds: kindNames()}, &out, t.Output()); err != nil {
+	if err := run(t.Context(), strings.Fields(args), &out, t.Output()); err != nil {
 		t.Fatal(err)
 	}
-	figures := regexp.MustCompile(`(?m)^  \S.* [1-9]\d* B `).FindAllString(out.String(), -1)
-	if want := len(kinds()) * len(contenders()); len(figures) != want {
-		t.Errorf("the report has %d heap figures, want %d:\n%s", len(figures), want, &out)
+	return out.String()
+}
+
+func TestEveryRowIsMeasured(t *testing.T) {
+	out := runBench(t, "-objects 50 -runs 1")
+	for _, table := range tables(plan{Objects: 50}) {
+		for _, r := range table.rows {
+			if !strings.Contains(out, "| "+r.title+" ") {
+				t.Errorf("no scenario records %q, so the report lacks %q", r.metric, r.title)
+			}
+		}
 	}
 }
 
-func TestTheReportShowsMediansAndRatios(t *testing.T) {
-	var out strings.Builder
-	if err := report(&out, []row{{"heap", "B", [][]float64{{9, 1, 2}, {30, 20, 10}, {5, 5, 5}}}}); err != nil {
-		t.Fatal(err)
-	}
-	want := "settle 2 B 1 to 9 1.0 controller-runtime 20 B 10 to 30 10.0"
-	if got := strings.Join(strings.Fields(out.String()), " "); !strings.Contains(got, want) {
-		t.Errorf("got %q, want it to hold %q", got, want)
+func TestQuickReadsRecordingsAndChurnReplacesEveryPod(t *testing.T) {
+	for args, want := range map[string]string{
+		"-objects 50 -quick -only applications": "| Live heap per custom resource ",
+		"-objects 50 -churn 1s":                 "| The same during replacement 4 ",
+	} {
+		t.Run(args, func(t *testing.T) {
+			if out := runBench(t, args); !strings.Contains(out, want) {
+				t.Errorf("the report lacks %q:\n%s", want, out)
+			}
+		})
 	}
 }
 
-func TestAnUnknownKindNamesTheChoices(t *testing.T) {
-	err := compare(t.Context(), options{objects: 1, runs: 1, kinds: []string{"nodes"}}, t.Output(), t.Output())
-	if err == nil || !strings.Contains(err.Error(), "choose from pods") {
-		t.Errorf("got %v", err)
+func TestBadFlagsNameTheFix(t *testing.T) {
+	for args, want := range map[string]string{
+		"-only nodes":      "choose from pods",
+		"-only (":          "-only: ",
+		"-objects 7":       "multiple of 50",
+		"-runs -1":         "cannot be negative",
+		"-quick -write":    "leave out -quick",
+		"-churn 1m -quick": "leave out -quick",
+		"pods":             "use -only",
+		"-write":           "from the root of the repository",
+	} {
+		if err := run(t.Context(), strings.Fields(args), t.Output(), t.Output()); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", args, err, want)
+		}
 	}
 }

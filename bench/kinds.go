@@ -2,22 +2,25 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/bench/internal/dataset"
+	databasev1 "github.com/settle-k8s/settle/examples/database/api/v1"
 )
 
 // A kind is a body of test data, and the typed reads of it.
 type kind struct {
 	name, title string
+	gvk         schema.GroupVersionKind
+	path        string // of the collection
 	// generate returns the i'th object. If statusManager is set, that manager writes its status.
 	generate               func(i int) client.Object
 	manager, statusManager string
@@ -25,19 +28,30 @@ type kind struct {
 	newObject func() client.Object
 	newList   func() client.ObjectList
 	// settle's reads are generic, so they are bound here, where the type is known.
-	get  func(context.Context, settle.Reader, settle.Key) error
-	list func(context.Context, settle.Reader) ([]settle.Key, error)
+	get  func(context.Context, settle.Reader, settle.Key) (client.Object, error)
+	list func(context.Context, settle.Reader, ...settle.ReadOption) ([]client.Object, error)
 }
 
-func kinds() []kind {
-	return []kind{
-		typed(dataset.Pod, &corev1.PodList{},
-			kind{name: "pods", title: "Pods", manager: "kube-controller-manager", statusManager: "kubelet"}),
-		typed(dataset.NewApplication, &dataset.ApplicationList{},
-			kind{name: "applications", title: "custom resources", manager: "deployer", statusManager: "application-operator"}),
-		typed(dataset.ConfigMap, &corev1.ConfigMapList{},
-			kind{name: "configmaps", title: "incompressible ConfigMaps", manager: "deployer"}),
-	}
+func pods() kind {
+	return typed(dataset.Pod, &corev1.PodList{}, kind{
+		name: "pods", title: "Pods", gvk: corev1.SchemeGroupVersion.WithKind("Pod"), path: "/api/v1/pods",
+		manager: "kube-controller-manager", statusManager: "kubelet",
+	})
+}
+
+func applications() kind {
+	gvk := dataset.ApplicationKind()
+	return typed(dataset.NewApplication, &dataset.ApplicationList{}, kind{
+		name: "applications", title: "custom resources", gvk: gvk, path: "/apis/" + gvk.GroupVersion().String() + "/applications",
+		manager: "deployer", statusManager: "application-operator",
+	})
+}
+
+func configMaps() kind {
+	return typed(dataset.ConfigMap, &corev1.ConfigMapList{}, kind{
+		name: "configmaps", title: "ConfigMaps", gvk: corev1.SchemeGroupVersion.WithKind("ConfigMap"), path: "/api/v1/configmaps",
+		manager: "deployer",
+	})
 }
 
 // typed fills in the parts of k that depend on its Go type.
@@ -51,39 +65,33 @@ func typed[T any, P interface {
 		list, _ := emptyList.DeepCopyObject().(client.ObjectList)
 		return list
 	}
-	k.get = func(ctx context.Context, r settle.Reader, key settle.Key) error {
-		_, err := settle.Get[P](ctx, r, key)
-		return err
+	k.get = func(ctx context.Context, r settle.Reader, key settle.Key) (client.Object, error) {
+		return settle.Get[P](ctx, r, key)
 	}
-	k.list = func(ctx context.Context, r settle.Reader) ([]settle.Key, error) {
-		objects, err := settle.List[P](ctx, r)
-		keys := make([]settle.Key, len(objects))
-		for i, object := range objects {
-			keys[i] = client.ObjectKeyFromObject(object)
+	k.list = func(ctx context.Context, r settle.Reader, opts ...settle.ReadOption) ([]client.Object, error) {
+		found, err := settle.List[P](ctx, r, opts...)
+		objects := make([]client.Object, len(found))
+		for i, object := range found {
+			objects[i] = object
 		}
-		return keys, err
+		return objects, err
 	}
 	return k
 }
 
-func kindNames() (names []string) {
-	for _, k := range kinds() {
-		names = append(names, k.name)
-	}
-	return names
-}
-
-func kindsNamed(names []string) ([]kind, error) {
-	for _, name := range names {
-		if !slices.Contains(kindNames(), name) {
-			return nil, fmt.Errorf("there is no kind %q; choose from %s", name, strings.Join(kindNames(), ", "))
-		}
-	}
-	return slices.DeleteFunc(kinds(), func(k kind) bool { return !slices.Contains(names, k.name) }), nil
+// items returns pointers into list.
+func items(list client.ObjectList) []client.Object {
+	objects := make([]client.Object, 0, meta.LenList(list))
+	_ = meta.EachListItem(list, func(item runtime.Object) error { // it fails only for what is no list
+		object, _ := item.(client.Object)
+		objects = append(objects, object)
+		return nil
+	})
+	return objects
 }
 
 func newScheme() (*runtime.Scheme, error) {
 	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, apiextensionsv1.AddToScheme, dataset.AddToScheme)
+	builder := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, apiextensionsv1.AddToScheme, dataset.AddToScheme, databasev1.AddToScheme)
 	return scheme, builder.AddToScheme(scheme)
 }

@@ -1,10 +1,11 @@
 // Bench measures settle beside controller-runtime, each in a process of its own, against one real
-// API server that it starts and fills.
+// API server that it starts and fills. docs/performance.md describes the method.
 //
-//	go run ./bench [-objects 10000] [-runs 5] [-kinds pods,applications,configmaps]
+//	go run ./bench [-quick] [-only REGEXP] [-write]
+//	go run ./bench -churn 30m [-write]
 //
-// A row of the report is a measurement (see measurements.go) taken on a kind (kinds.go) by each
-// contender (contenders.go).
+// Each contender (contenders.go) goes through each scenario (scenarios.go), which records samples
+// by name. A row of the report (rows.go) shows one of those names.
 package main
 
 import (
@@ -15,80 +16,66 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"strings"
 	"syscall"
 
-	"k8s.io/client-go/tools/clientcmd"
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/settle-k8s/settle/internal/controlplane"
+	"github.com/settle-k8s/settle/bench/internal/report"
 )
 
-type options struct {
-	objects, runs int
-	kinds         []string
-}
+const page = "docs/performance.md"
 
 func main() {
+	ctrllog.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx)
+	var err error
+	if os.Getenv(trialVariable) != "" {
+		err = serveTrial(ctx, os.Stdin, os.Stdout)
+	} else {
+		err = run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	}
 	stop()
-	if err != nil {
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context) error {
-	if encoded, ok := os.LookupEnv(trialVariable); ok {
-		return serveTrial(ctx, encoded, os.Stdout)
-	}
-	objects := flag.Int("objects", 10_000, "objects of each kind")
-	runs := flag.Int("runs", 5, "times that each contender is measured")
-	names := flag.String("kinds", strings.Join(kindNames(), ","), "kinds to measure")
-	flag.Parse()
-	return compare(ctx, options{*objects, *runs, strings.Split(*names, ",")}, os.Stdout, os.Stderr)
-}
-
-// compare takes every measurement on the chosen kinds, and writes the table to out.
-func compare(ctx context.Context, opts options, out, progress io.Writer) (err error) {
-	if opts.objects < 1 || opts.runs < 1 {
-		return errors.New("-objects and -runs must be at least 1")
-	}
-	chosen, err := kindsNamed(opts.kinds)
+func run(ctx context.Context, args []string, out, progress io.Writer) (err error) {
+	p, err := parsePlan(args, progress)
 	if err != nil {
 		return err
 	}
-	plane, err := controlplane.Start(ctx, controlplane.Options{Bare: true, Progress: progress})
+	chosen, err := p.chosen()
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, plane.Stop()) }()
-	kubeconfig := filepath.Join(plane.Dir(), "bench.kubeconfig")
-	if err := clientcmd.WriteToFile(*controlplane.Kubeconfig(plane.Config()), kubeconfig); err != nil {
-		return err
+	section, present := report.Section{Page: page, Name: "results"}, presentComparison
+	if p.Churn > 0 {
+		section.Name, present = "churn", presentChurn
 	}
-	seeder, err := newSeeder(ctx, plane.Config())
-	if err != nil {
-		return err
-	}
-
-	var rows []row
-	for _, k := range chosen {
-		fmt.Fprintf(progress, "Creating %d %s\n", opts.objects, k.title)
-		size, err := seeder.fill(ctx, k, opts.objects)
-		if err != nil {
-			return fmt.Errorf("creating %s: %w", k.title, err)
-		}
-		for _, m := range measurements() {
-			fmt.Fprintf(progress, "Measuring %s for %s\n", m.name, k.title)
-			samples, err := alternate(ctx, trial{Kubeconfig: kubeconfig, Kind: k.name, Measurement: m.name, Objects: opts.objects}, opts.runs)
-			if err != nil {
-				return err
-			}
-			title := fmt.Sprintf("%s: %d %s of %.1f kB", m.name, opts.objects, k.title, float64(size)/1000)
-			rows = append(rows, row{title: title, unit: m.unit, samples: samples})
+	if p.Write {
+		if err := section.Check(); err != nil {
+			return err
 		}
 	}
-	return report(out, rows)
+
+	s, err := newStage(ctx, p, progress)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.plane.Stop()) }()
+	// What was measured before a failure is still worth showing.
+	all, failure := s.alternate(ctx, chosen)
+	if len(all) == 0 {
+		return failure
+	}
+	shown := present(s, all)
+	if _, err := io.WriteString(out, shown.text); err != nil || failure != nil || !p.Write {
+		return errors.Join(failure, err)
+	}
+	return section.Write(shown.text, shown.chart, shown.chartDescription)
 }

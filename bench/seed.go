@@ -1,32 +1,37 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
 
-	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/settle-k8s/settle/bench/internal/dataset"
+	"github.com/settle-k8s/settle/examples/database/config"
+	"github.com/settle-k8s/settle/internal/manifest"
 )
 
 // A seeder writes the test data through the API server, which adds its defaults and managedFields.
-type seeder struct{ client client.Client }
+type seeder struct {
+	client    client.Client
+	meanBytes map[string]int // of each kind that has been filled, as the server sends it
+}
 
-// newSeeder also creates the namespaces and the custom kind.
+// newSeeder also creates the namespaces and the custom kinds.
 func newSeeder(ctx context.Context, cfg *rest.Config) (*seeder, error) {
-	ctrllog.SetLogger(logr.Discard())
-	scheme, err := newScheme()
-	if err != nil {
+	scheme, schemeErr := newScheme()
+	crds, crdErr := manifest.ReadFS(config.CRDs, ".")
+	if err := errors.Join(schemeErr, crdErr); err != nil {
 		return nil, err
 	}
 	c, err := client.New(cfg, client.Options{Scheme: scheme})
@@ -42,6 +47,9 @@ func newSeeder(ctx context.Context, cfg *rest.Config) (*seeder, error) {
 			return nil, err
 		}
 	}
+	if err := manifest.Apply(ctx, cfg, crds); err != nil {
+		return nil, err
+	}
 	var last error
 	if wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		last = c.List(ctx, &dataset.ApplicationList{})
@@ -49,33 +57,28 @@ func newSeeder(ctx context.Context, cfg *rest.Config) (*seeder, error) {
 	}) != nil {
 		return nil, fmt.Errorf("the custom kind was not served in time: %w", last)
 	}
-	return &seeder{c}, nil
+	return &seeder{c, map[string]int{}}, nil
 }
 
-// fill creates count objects, and returns their mean size as the server sends them.
-func (s *seeder) fill(ctx context.Context, k kind, count int) (meanBytes int, err error) {
+func (s *seeder) fill(ctx context.Context, k kind, count int) error {
 	var total atomic.Int64
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(16)
-	for i := 0; i < count && ctx.Err() == nil; i++ {
-		group.Go(func() error {
-			size, err := s.create(ctx, k, i)
-			total.Add(int64(size))
-			return err
-		})
-	}
-	err = group.Wait()
-	return int(total.Load()) / count, err
+	err := inParallel(ctx, 16, count, func(ctx context.Context, i int) error {
+		size, err := s.create(ctx, k, func() client.Object { return k.generate(i) })
+		total.Add(int64(size))
+		return err
+	})
+	s.meanBytes[k.name] = int(total.Load()) / count
+	return err
 }
 
-func (s *seeder) create(ctx context.Context, k kind, i int) (size int, err error) {
-	object := k.generate(i)
+func (s *seeder) create(ctx context.Context, k kind, generate func() client.Object) (size int, err error) {
+	object := generate()
 	if err := s.client.Create(ctx, object, client.FieldOwner(k.manager)); err != nil {
 		return 0, err
 	}
 	if k.statusManager != "" {
 		version := object.GetResourceVersion()
-		object = k.generate(i) // the reply to the create has no status
+		object = generate() // the reply to the create has no status
 		object.SetResourceVersion(version)
 		if err := s.client.Status().Update(ctx, object, client.FieldOwner(k.statusManager)); err != nil {
 			return 0, err
@@ -86,4 +89,14 @@ func (s *seeder) create(ctx context.Context, k kind, i int) (size int, err error
 	}
 	data, err := json.Marshal(object)
 	return len(data), err
+}
+
+// inParallel calls f for each i below count, and stops at the first failure.
+func inParallel(ctx context.Context, atOnce, count int, f func(ctx context.Context, i int) error) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for i := 0; i < count && running.Err() == nil; i++ {
+		group.Go(func() error { return f(running, i) })
+	}
+	return cmp.Or(group.Wait(), ctx.Err())
 }

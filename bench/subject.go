@@ -4,74 +4,158 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"sync/atomic"
+	"math/rand/v2"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/bench/internal/dataset"
+	"github.com/settle-k8s/settle/bench/internal/usage"
 )
 
-const trialTimeout = 10 * time.Minute
-
-// A subject is a running library under measurement.
+// A subject is a running library under measurement, and the kind that it is to read.
 type subject struct {
+	*trial
 	library
-	requests atomic.Int64
+	kind kind
 }
 
-// withSubject starts a contender, with no rate limit, and measures it once it is running.
-func withSubject(ctx context.Context, cfg *rest.Config, c contender, measure func(context.Context, *subject) error) error {
-	s := new(subject)
-	cfg.QPS = -1
-	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return countingTransport{next, &s.requests} })
+func (t *trial) newLibrary() (library, error) {
 	scheme, err := newScheme()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if s.library, err = c.new(cfg, scheme); err != nil {
-		return err
-	}
+	return t.contender.newLibrary(t.server, scheme)
+}
 
-	ctx, stop := context.WithTimeout(ctx, trialTimeout)
-	defer stop()
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.run(ctx) })
-	group.Go(func() error {
-		defer stop()
-		if err := s.warmUp(ctx); err != nil {
-			return fmt.Errorf("waiting for the manager to start: %w", err)
+// onSubject returns a measure whose library runs, but has not yet read k.
+func onSubject(k kind, measure func(context.Context, subject) error) func(context.Context, *trial) error {
+	return func(ctx context.Context, t *trial) error {
+		l, err := t.newLibrary()
+		if err != nil {
+			return err
 		}
-		return measure(ctx, s)
-	})
-	return group.Wait()
+		s := subject{t, l, k}
+		return while(ctx, l.run, func(ctx context.Context) error {
+			if err := s.warmUp(ctx); err != nil {
+				return fmt.Errorf("waiting for the manager to start: %w", err)
+			}
+			return measure(ctx, s)
+		})
+	}
+}
+
+// while keeps background going for as long as work takes. A failure of either ends both.
+func while(ctx context.Context, background, work func(context.Context) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	stopped := make(chan error)
+	go func() {
+		err := background(ctx)
+		stop()
+		stopped <- err
+	}()
+	err := work(ctx)
+	stop()
+	return errors.Join(err, <-stopped)
 }
 
 // warmUp reads a Namespace until that takes no request. By then the manager runs, and the costs of
 // connecting and of discovery, which belong to no kind, are paid.
-func (s *subject) warmUp(ctx context.Context) error {
+func (s subject) warmUp(ctx context.Context) error {
 	namespaces := typed[corev1.Namespace](nil, &corev1.NamespaceList{}, kind{})
 	return wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		before := s.requests.Load()
-		err := s.get(ctx, namespaces, settle.Key{Name: corev1.NamespaceDefault})
+		before := s.requests.all.Load()
+		_, err := s.get(ctx, namespaces, client.ObjectKey{Name: corev1.NamespaceDefault})
 		if _, early := errors.AsType[*cache.ErrCacheNotStarted](err); early {
 			return false, nil
 		}
-		return s.requests.Load() == before, err
+		return s.requests.all.Load() == before, err
 	})
 }
 
-type countingTransport struct {
-	next     http.RoundTripper
-	requests *atomic.Int64
+// load syncs the kind, of which there are count objects, and records the CPU that this takes. It
+// then fills the hot set, and records the heap that it all leaves behind, for each object.
+func (s subject) load(ctx context.Context, count int) error {
+	heap := usage.LiveHeap()
+	if err := s.recordCPU("sync", 1, func() error { return s.sync(ctx, s.kind) }); err != nil {
+		return err
+	}
+	if err := s.fillHotSet(ctx, 0); err != nil {
+		return err
+	}
+	s.record("heap", (usage.LiveHeap()-heap)/float64(count))
+	return nil
 }
 
-func (t countingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	t.requests.Add(1)
-	return t.next.RoundTrip(request)
+// fillHotSet reads more objects than fit, each several times in a row, starting from the first'th.
+func (s subject) fillHotSet(ctx context.Context, first int) error {
+	for i := range min(s.seeded(), 1000) {
+		key := client.ObjectKeyFromObject(s.kind.generate(first + i))
+		for range 3 {
+			if _, err := s.get(ctx, s.kind, key); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
+
+// recordCPU records the CPU time of the whole process during work, divided by count.
+func (t *trial) recordCPU(metric string, count int, work func() error) error {
+	before := usage.CPU()
+	if err := work(); err != nil {
+		return fmt.Errorf("%s: %w", metric, err)
+	}
+	t.record(metric, (usage.CPU()-before).Seconds()/float64(count))
+	return nil
+}
+
+// recordRead repeats read for a while, and records the CPU time of one call, with its garbage.
+func (s subject) recordRead(metric string, read func(i int) error) error {
+	requests, cpu, calls := s.requests.all.Load(), usage.CPU(), 0
+	for batch := 1; usage.CPU()-cpu < s.spell(); batch = min(1+calls/8, 256) {
+		for range batch {
+			if err := read(calls); err != nil {
+				return fmt.Errorf("%s: %w", metric, err)
+			}
+			calls++
+		}
+	}
+	s.record(metric, (usage.CPU()-cpu).Seconds()/float64(calls))
+	// A few requests may be watches that are renewed meanwhile.
+	if requests = s.requests.all.Load() - requests; requests > 4 {
+		return fmt.Errorf("%s took %d requests, so it did not come from memory", metric, requests)
+	}
+	return nil
+}
+
+// recordListOfTen measures lists of one workload's Pods, going round the workloads in random order.
+func (s subject) recordListOfTen(ctx context.Context, metric string, by func(*corev1.Pod) query) error {
+	var queries []query
+	for _, workload := range shuffled(s.seeded() / dataset.Replicas) {
+		queries = append(queries, by(dataset.Pod(workload*dataset.Replicas)))
+	}
+	return s.recordRead(metric, func(i int) error {
+		found, err := s.list(ctx, s.kind, queries[i%len(queries)])
+		if err == nil && len(found) != dataset.Replicas {
+			return fmt.Errorf("it listed %d Pods of %d", len(found), dataset.Replicas)
+		}
+		return err
+	})
+}
+
+func byLabel(pod *corev1.Pod) query { return query{workload: pod.Labels[dataset.WorkloadLabel]} }
+
+func byLabelInNamespace(pod *corev1.Pod) query {
+	return query{namespace: pod.Namespace, workload: pod.Labels[dataset.WorkloadLabel]}
+}
+
+func byOwner(pod *corev1.Pod) query {
+	return query{namespace: pod.Namespace, owner: pod.OwnerReferences[0].UID}
+}
+
+// shuffled returns the numbers below n, in the same random order for every contender.
+func shuffled(n int) []int { return rand.New(rand.NewPCG(1, 1)).Perm(n) }

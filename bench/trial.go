@@ -2,80 +2,145 @@ package main
 
 import (
 	"context"
-	"encoding/json"
+	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"runtime/pprof"
 	"slices"
+	"time"
 
-	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/rest"
 )
 
-// trialVariable holds a trial, as JSON, in the environment of the process that is to run it.
+// trialVariable is set in the environment of a process that is to run a trial.
 const trialVariable = "SETTLE_BENCH_TRIAL"
 
-// A trial is one measurement of one contender. Each runs in a fresh process.
-type trial struct {
-	Kubeconfig                   string
-	Contender, Kind, Measurement string
-	Objects                      int
+const trialTimeout = 10 * time.Minute
+
+// An order tells a fresh process which trial to run.
+type order struct {
+	Plan                plan
+	Scenario, Contender string
+	Host, Token         string
+	CA, Cert, Key       []byte
+	Namespace           string
 }
 
-// alternate runs a trial for each contender in turn, several times over, and returns each one's samples.
-func alternate(ctx context.Context, t trial, runs int) ([][]float64, error) {
-	samples := make([][]float64, len(contenders()))
-	for range runs {
-		for i, c := range contenders() {
-			t.Contender = c.name
-			sample, err := t.spawn(ctx)
-			if err != nil {
-				return nil, fmt.Errorf("measuring %s of %s: %w", t.Measurement, c.name, err)
-			}
-			samples[i] = append(samples[i], sample)
-		}
-	}
-	return samples, nil
+// A note is what a trial sends back: a cue, which is answered once it is done, or else a sample.
+type note struct {
+	Cue    cue
+	Metric string
+	Value  float64
 }
 
-func (t trial) spawn(ctx context.Context) (sample float64, err error) {
-	self, selfErr := os.Executable()
-	encoded, encodeErr := json.Marshal(t)
-	if err := errors.Join(selfErr, encodeErr); err != nil {
-		return 0, err
-	}
-	child := exec.CommandContext(ctx, self)
-	child.Env = append(os.Environ(), trialVariable+"="+string(encoded))
-	child.Stderr = os.Stderr
-	output, err := child.Output()
-	if err == nil {
-		err = json.Unmarshal(output, &sample)
-	}
-	return sample, err
-}
-
-// serveTrial is the child's side of spawn.
-func serveTrial(ctx context.Context, encoded string, out io.Writer) error {
-	var t trial
-	if err := json.Unmarshal([]byte(encoded), &t); err != nil {
-		return fmt.Errorf("reading %s: %w", trialVariable, err)
-	}
-	c := slices.IndexFunc(contenders(), func(c contender) bool { return c.name == t.Contender })
-	m := slices.IndexFunc(measurements(), func(m measurement) bool { return m.name == t.Measurement })
-	k := slices.Index(kindNames(), t.Kind)
-	if min(c, m, k) < 0 {
-		return fmt.Errorf("%s names no known trial; unset it", trialVariable)
-	}
-	cfg, err := clientcmd.BuildConfigFromFlags("", t.Kubeconfig)
+// spawn runs one trial in a process of its own.
+func (s *stage) spawn(ctx context.Context, sc scenario, c contender, record func(metric string, value float64)) error {
+	ctx, stop := context.WithTimeout(ctx, trialTimeout+2*s.plan.Churn)
+	defer stop()
+	set, err := sc.prepare(ctx, s)
 	if err != nil {
 		return err
 	}
-	return withSubject(ctx, cfg, contenders()[c], func(ctx context.Context, s *subject) error {
-		sample, err := measurements()[m].take(ctx, s, kinds()[k], t.Objects)
+	if set.close != nil {
+		defer set.close()
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	child := exec.CommandContext(ctx, self)
+	child.Env, child.Stderr = append(os.Environ(), trialVariable+"=1"), s.progress
+	in, inErr := child.StdinPipe()
+	out, outErr := child.StdoutPipe()
+	if err := errors.Join(inErr, outErr); err != nil {
+		return err
+	}
+	if err := child.Start(); err != nil {
+		return err
+	}
+
+	to, from, server := gob.NewEncoder(in), gob.NewDecoder(out), set.server
+	err = to.Encode(order{s.plan, sc.name, c.name, server.Host, server.BearerToken, server.CAData, server.CertData, server.KeyData, set.namespace})
+	for err == nil {
+		var n note
+		switch err = from.Decode(&n); {
+		case errors.Is(err, io.EOF):
+			return child.Wait()
+		case err != nil:
+		case n.Cue == "":
+			record(n.Metric, n.Value)
+		case set.cues[n.Cue] == nil:
+			err = fmt.Errorf("the scenario has no cue %q", n.Cue)
+		default:
+			if err = set.cues[n.Cue](ctx); err == nil {
+				err = to.Encode(true)
+			}
+		}
+	}
+	stop()
+	_ = child.Wait() // it was killed for err
+	return err
+}
+
+// A trial is one contender's run of one scenario, seen from its own process.
+type trial struct {
+	plan
+	contender contender
+	namespace string
+	server    *rest.Config
+	requests  requestCounts
+
+	to      *gob.Encoder
+	from    *gob.Decoder
+	sendErr error
+}
+
+// serveTrial is the other side of spawn.
+func serveTrial(ctx context.Context, in io.Reader, out io.Writer) error {
+	t := &trial{to: gob.NewEncoder(out), from: gob.NewDecoder(in)}
+	var o order
+	if err := t.from.Decode(&o); err != nil {
+		return fmt.Errorf("%s is set, but no trial was ordered; unset it: %w", trialVariable, err)
+	}
+	c := slices.IndexFunc(contenders(), func(c contender) bool { return c.name == o.Contender })
+	sc := slices.IndexFunc(scenarios(o.Plan), func(sc scenario) bool { return sc.name == o.Scenario })
+	if min(c, sc) < 0 {
+		return fmt.Errorf("there is no trial of %q in %q", o.Contender, o.Scenario)
+	}
+	t.plan, t.contender, t.namespace = o.Plan, contenders()[c], o.Namespace
+	t.server = &rest.Config{
+		Host: o.Host, BearerToken: o.Token, TLSClientConfig: rest.TLSClientConfig{CAData: o.CA, CertData: o.Cert, KeyData: o.Key},
+		QPS: -1, WrapTransport: t.requests.wrap,
+		DisableCompression: true, // settle would not ask for gzip on loopback, and client-go would
+	}
+	if t.Profiles != "" {
+		profile, err := os.Create(filepath.Join(t.Profiles, fmt.Sprintf("%s-%d.pprof", o.Scenario, c)))
 		if err != nil {
 			return err
 		}
-		return json.NewEncoder(out).Encode(sample)
-	})
+		defer profile.Close()
+		if err := pprof.StartCPUProfile(profile); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
+	err := scenarios(t.plan)[sc].measure(ctx, t)
+	return errors.Join(err, t.sendErr)
+}
+
+// record reports a sample. Like cue, it is for one goroutine at a time.
+func (t *trial) record(metric string, value float64) {
+	t.sendErr = errors.Join(t.sendErr, t.to.Encode(note{Metric: metric, Value: value}))
+}
+
+// cue has the benchmark's process do something, and waits until it has.
+func (t *trial) cue(c cue) error {
+	if err := t.to.Encode(note{Cue: c}); err != nil {
+		return err
+	}
+	return t.from.Decode(new(bool))
 }

@@ -108,9 +108,14 @@ func (l *ApplicationList) DeepCopyObject() runtime.Object {
 	return out
 }
 
+// ApplicationKind returns the group, version and kind of Application.
+func ApplicationKind() schema.GroupVersionKind {
+	return schema.GroupVersionKind{Group: group, Version: version, Kind: "Application"}
+}
+
 // AddToScheme registers Application.
 func AddToScheme(scheme *runtime.Scheme) error {
-	groupVersion := schema.GroupVersion{Group: group, Version: version}
+	groupVersion := ApplicationKind().GroupVersion()
 	scheme.AddKnownTypes(groupVersion, &Application{}, &ApplicationList{})
 	metav1.AddToGroupVersion(scheme, groupVersion)
 	return nil

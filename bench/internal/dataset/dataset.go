@@ -39,6 +39,7 @@ const (
 	serviceStream
 	applicationStream
 	configMapStream
+	eraStream
 )
 
 func newDice(s stream, index int) dice { return dice{rand.New(rand.NewPCG(uint64(s), uint64(index)))} }

@@ -12,6 +12,9 @@ import (
 // Replicas is the number of Pods in a workload.
 const Replicas = 10
 
+// WorkloadLabel is the label whose value only the Pods of one workload have.
+const WorkloadLabel = "pod-template-hash"
+
 // Pod returns the i'th Pod, as a ReplicaSet and a scheduler would make it, with a kubelet's status.
 // Workloads differ in labels, images, environment, ports, probes, resources, volumes and sidecars;
 // their Pods in names, nodes, addresses, times and container IDs.
@@ -53,7 +56,7 @@ func podTemplate(d dice) *corev1.Pod {
 				"app.kubernetes.io/name":    name,
 				"app.kubernetes.io/part-of": d.word(subjects),
 				"app.kubernetes.io/version": d.version(),
-				"pod-template-hash":         hash,
+				WorkloadLabel:               hash,
 			},
 			Annotations: map[string]string{},
 			OwnerReferences: []metav1.OwnerReference{{

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"math/rand/v2"
+	"runtime"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	kruntime "k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/settle-k8s/settle/bench/internal/dataset"
+	"github.com/settle-k8s/settle/bench/internal/usage"
+	"github.com/settle-k8s/settle/internal/store"
+	"github.com/settle-k8s/settle/internal/track"
+	"github.com/settle-k8s/settle/internal/wire"
+)
+
+// partsScenario measures parts of settle that its public API does not show alone.
+func partsScenario() scenario {
+	return scenario{name: "parts", needs: []kind{pods()}, settleOnly: true, prepare: onRealServer, measure: measureParts}
+}
+
+func measureParts(ctx context.Context, t *trial) error {
+	c, err := wire.New(t.server, nil)
+	if err != nil {
+		return err
+	}
+	all := wire.Selection{Format: wire.Format{Protobuf: true}}
+	if all.Resource, err = c.Resolve(ctx, pods().gvk); err != nil {
+		return err
+	}
+	if err := measureFloor(ctx, t, c, all); err != nil {
+		return err
+	}
+	hot := store.NewHotSet(0)
+	s := store.New(store.Config{Kind: pods().gvk, New: func() kruntime.Object { return &corev1.Pod{} }, Hot: hot})
+	if _, err := c.List(ctx, all, s.BeginList().Put); err != nil {
+		return err
+	}
+	entries, _, err := s.List(store.Query{})
+	if err != nil {
+		return err
+	}
+	if err := measureHotSet(t, s, hot, entries); err != nil {
+		return err
+	}
+	return measureTracking(t, s, entries)
+}
+
+// measureFloor reads a streaming list, and then changes, and keeps nothing. No cache can cost less.
+func measureFloor(ctx context.Context, t *trial, c *wire.Client, all wire.Selection) error {
+	w, err := c.Watch(ctx, all, wire.WatchOptions{})
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	receive := func(eventType watch.EventType, count int) error {
+		for count > 0 {
+			event, err := w.Next()
+			if err != nil {
+				return err
+			}
+			if event.Type == eventType {
+				count--
+			}
+		}
+		return nil
+	}
+	if err := t.recordCPU("sync floor", 1, func() error { return receive(watch.Added, t.seeded()) }); err != nil {
+		return err
+	}
+	return t.recordCPU("event floor", t.changeCount(), func() error {
+		received := make(chan error, 1)
+		go func() { received <- receive(watch.Modified, t.changeCount()) }()
+		if err := t.cue(changePods); err != nil {
+			return err
+		}
+		return <-received
+	})
+}
+
+func measureHotSet(t *trial, s *store.Store, hot *store.HotSet, entries []*store.Entry) error {
+	order := shuffled(len(entries))
+	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.1, 1, uint64(len(entries)-1))
+	for _, pattern := range []struct {
+		metric string
+		choose func(i int) int
+	}{
+		{"hits cold", func(i int) int { return i % len(entries) }},
+		{"hits hot", func(i int) int { return i % hotKeys }},
+		{"hits skewed", func(int) int { return int(zipf.Uint64()) }},
+	} {
+		before, reads := hot.Stats(), 2*len(entries)
+		for i := range reads {
+			if _, err := s.Decode(entries[order[pattern.choose(i)]], (*corev1.Pod)(nil)); err != nil {
+				return err
+			}
+		}
+		t.record(pattern.metric, 100*float64(hot.Stats().Hits-before.Hits)/float64(reads))
+	}
+	t.record("hot bytes", float64(hot.Stats().Bytes))
+	t.record("hot objects", float64(hot.Stats().Objects))
+	return nil
+}
+
+// measureTracking gives each key a pass that reads its own object, three others and one list.
+func measureTracking(t *trial, s *store.Store, entries []*store.Entry) error {
+	tracker, heap := track.New(), usage.LiveHeap()
+	err := t.recordCPU("tracking cpu", len(entries), func() error {
+		for i, e := range entries {
+			run := tracker.Begin(e.Key())
+			run.SetUID(run.GetSelf(s).UID())
+			for offset := range 3 {
+				run.Get(s, entries[(i+1+offset)%len(entries)].Key())
+			}
+			workload, _ := e.Label(dataset.WorkloadLabel)
+			run.List(s, store.Query{Labels: labels.SelectorFromSet(labels.Set{dataset.WorkloadLabel: workload})}, func() uint64 { return 0 })
+			run.End()
+		}
+		return nil
+	})
+	t.record("tracking heap", (usage.LiveHeap()-heap)/float64(len(entries)))
+	runtime.KeepAlive(tracker)
+	runtime.KeepAlive(entries)
+	return err
+}

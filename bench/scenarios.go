@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+
+	"k8s.io/client-go/rest"
+)
+
+// A scenario is what one process does with one contender.
+type scenario struct {
+	name string
+	// needs is the test data that the real server must hold.
+	needs []kind
+	// settleOnly leaves out the other contenders.
+	settleOnly bool
+	// prepare runs in the benchmark's process before each trial, and measure in the trial's.
+	prepare func(context.Context, *stage) (setting, error)
+	measure func(context.Context, *trial) error
+}
+
+// A setting is the benchmark's side of one trial.
+type setting struct {
+	server    *rest.Config
+	namespace string // if the trial has one of its own
+	// cues are what the trial can ask for. They run here, so that their cost is not the contender's.
+	cues  map[cue]func(context.Context) error
+	close func() // optional
+}
+
+// A cue names something that a trial needs done.
+type cue string
+
+func scenarios(p plan) []scenario {
+	if p.Churn > 0 {
+		return []scenario{churnScenario(p)}
+	}
+	all := []scenario{
+		readScenario(p, pods()),
+		readScenario(p, applications()),
+		readScenario(p, configMaps()),
+		burstScenario(p),
+		relistScenario(p),
+		backlogScenario(),
+		databaseScenario(),
+	}
+	if !p.Quick {
+		all = append(all, largeScenario(p), partsScenario(), shardScenario(), explainScenario())
+	}
+	return all
+}
