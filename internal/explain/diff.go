@@ -115,6 +115,9 @@ func fieldPath(parent, name string) string {
 
 // show turns differences into text that holds no secret.
 func show(of Ref, found []difference, hide func(string) string) (d Diff) {
+	if telling := slices.DeleteFunc(slices.Clone(found), isRoutine); len(telling) > 0 {
+		found = telling
+	}
 	d.MoreFields = max(0, len(found)-maxFields)
 	for _, f := range found[:len(found)-d.MoreFields] {
 		masked := strings.Contains(f.path, corev1.LastAppliedConfigAnnotation) ||
@@ -122,6 +125,12 @@ func show(of Ref, found []difference, hide func(string) string) (d Diff) {
 		d.Fields = append(d.Fields, Field{Path: hide(f.path), Before: showValue(f.before, masked, hide), After: showValue(f.after, masked, hide)})
 	}
 	return d
+}
+
+// isRoutine reports whether d is a part of a condition that merely comes with its others.
+func isRoutine(d difference) bool {
+	return strings.HasPrefix(d.path, "status.conditions[") &&
+		slices.Contains([]string{"type", "lastTransitionTime", "observedGeneration"}, d.steps[len(d.steps)-1].name)
 }
 
 func showValue(value any, masked bool, hide func(string) string) string {
