@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -57,11 +58,17 @@ func (c client) save(ctx context.Context, lease *coordinationv1.Lease) (*coordin
 
 // renewShared renews a Lease that several replicas hold under one identity. It
 // tests the holder and not the version, so that they do not conflict.
-func (c client) renewShared(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
-	return c.do(ctx, http.MethodPatch, lease.Name, string(types.JSONPatchType), []map[string]any{
+// The duration only grows, since each holder's deadline rests on the one that it saw.
+func (c client) renewShared(ctx context.Context, lease *coordinationv1.Lease, duration time.Duration) (*coordinationv1.Lease, error) {
+	patch := []map[string]any{
 		{"op": "test", "path": "/spec/holderIdentity", "value": holderOf(lease)},
 		{"op": "add", "path": "/spec/renewTime", "value": metav1.NowMicro()},
-	})
+	}
+	if stored, ours := lease.Spec.LeaseDurationSeconds, int32(duration/time.Second); stored != nil && *stored < ours {
+		const path = "/spec/leaseDurationSeconds"
+		patch = append(patch, map[string]any{"op": "test", "path": path, "value": *stored}, map[string]any{"op": "replace", "path": path, "value": ours})
+	}
+	return c.do(ctx, http.MethodPatch, lease.Name, string(types.JSONPatchType), patch)
 }
 
 func (c client) delete(ctx context.Context, lease *coordinationv1.Lease) error {

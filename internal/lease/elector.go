@@ -69,6 +69,7 @@ type shard struct {
 	*record
 	term     atomic.Pointer[Term]
 	seen     atomic.Pointer[sighting]
+	working  atomic.Int64
 	draining time.Time // since when; zero unless it is to be given up
 }
 
@@ -271,7 +272,7 @@ func (e *Elector) beginTerms(shards []int) {
 	for _, i := range shards {
 		s := e.shards[i]
 		s.draining = time.Time{}
-		s.term.Store(newTerm(e.deadline(s), e.poke))
+		s.term.Store(newTerm(e.deadline(s), &s.working, e.poke))
 		e.Log.Info("Took the Lease", "lease", e.Namespace+"/"+s.name)
 	}
 	e.Moved(shards)

@@ -49,7 +49,9 @@ func inWorld(t *testing.T, play func(*world)) {
 	})
 }
 
-func (w *world) start(shards int) *replica {
+func (w *world) start(shards int) *replica { return w.startWith(shards, duration) }
+
+func (w *world) startWith(shards int, duration time.Duration) *replica {
 	r, log := &replica{Injector: faults.New(), stopped: make(chan struct{})}, slog.New(slog.DiscardHandler)
 	client, err := wire.New(r.Wrap(w.server.Config()), log)
 	if err != nil {
@@ -172,6 +174,40 @@ func TestShardMovesOnlyOnceDrainedOrExpired(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWorkFromAnEarlierTermHoldsTheLeaseToo(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first := w.start(1)
+		w.until(w.replicas, 1)
+		work := first.Enter(0)
+		outage := first.Always(faults.Match{}, faults.Block())
+		w.until(w.replicas, 0)
+		outage.Lift()
+		w.until(w.replicas, 1)
+		second := w.start(1)
+		first.Resign()
+		if w.pass(2 * duration); len(second.Held()) > 0 {
+			w.Fatal("the Lease moved while work was running")
+		}
+		work.Leave()
+		w.until([]*replica{second}, 1)
+	})
+}
+
+func TestRollingUpdateCanLengthenTheSharedLease(t *testing.T) {
+	inWorld(t, func(w *world) {
+		old := w.start(2)
+		w.until(w.replicas, 2)
+		updated := w.startWith(2, 4*duration)
+		w.until(w.replicas, 1, 1)
+		old.Resign()
+		w.until([]*replica{updated}, 2)
+		updated.Always(faults.Match{}, faults.Block())
+		if w.pass(2 * duration); len(updated.Held()) != 2 {
+			w.Error("an outage that the new duration allows for ended its terms")
+		}
+	})
 }
 
 func TestReplicasNeverOverlapAndEndUpEven(t *testing.T) {

@@ -45,7 +45,7 @@ func (e *Elector) roundInGroup(ctx context.Context, resigned bool) error {
 	case !inGroup:
 		err = e.main.claim(ctx, e.client, e.groupIdentity(), e.Duration)
 	case e.main.renewalDue():
-		err = e.main.renew(func() (*coordinationv1.Lease, error) { return e.client.renewShared(ctx, e.main.lease) })
+		err = e.main.renew(func() (*coordinationv1.Lease, error) { return e.client.renewShared(ctx, e.main.lease, e.Duration) })
 	}
 	if err != nil {
 		return err

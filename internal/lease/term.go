@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,15 +20,16 @@ type Term struct {
 	wanted     context.Context
 	stopWanted context.CancelFunc
 	drained    func()
+	// working is shared by all terms of the shard, since work can outlast the one that let it in.
+	working *atomic.Int64
 
 	mu       sync.Mutex
 	deadline time.Time
 	timer    *time.Timer
-	working  int
 }
 
-func newTerm(deadline time.Time, drained func()) *Term {
-	t := &Term{deadline: deadline, drained: drained}
+func newTerm(deadline time.Time, working *atomic.Int64, drained func()) *Term {
+	t := &Term{deadline: deadline, working: working, drained: drained}
 	t.ctx, t.cancel = context.WithCancelCause(context.Background())
 	t.wanted, t.stopWanted = context.WithCancel(t.ctx)
 	t.timer = time.AfterFunc(time.Until(deadline), func() { _ = t.Check() })
@@ -60,7 +62,7 @@ func (t *Term) check() error {
 func (t *Term) Leave() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.working--; t.working == 0 && t.wanted.Err() != nil {
+	if t.working.Add(-1) == 0 && t.wanted.Err() != nil {
 		t.drained()
 	}
 }
@@ -71,7 +73,7 @@ func (t *Term) enter() bool {
 	if t.check() != nil || t.wanted.Err() != nil {
 		return false
 	}
-	t.working++
+	t.working.Add(1)
 	return true
 }
 
@@ -80,7 +82,7 @@ func (t *Term) drain() (idle bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.stopWanted()
-	return t.working == 0
+	return t.working.Load() == 0
 }
 
 func (t *Term) extend(deadline time.Time) {
