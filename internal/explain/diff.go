@@ -122,7 +122,8 @@ func show(of Ref, found []difference, hide func(string) string) (d Diff) {
 	for _, f := range found[:len(found)-d.MoreFields] {
 		masked := strings.Contains(f.path, corev1.LastAppliedConfigAnnotation) ||
 			of.Group == "" && of.Kind == "Secret" && (!strings.HasPrefix(f.path, "metadata.") || strings.HasPrefix(f.path, "metadata.annotations"))
-		d.Fields = append(d.Fields, Field{Path: hide(f.path), Before: showValue(f.before, masked, hide), After: showValue(f.after, masked, hide)})
+		before, after := showValue(f.before, masked, hide), showValue(f.after, masked, hide)
+		d.Fields = append(d.Fields, Field{Path: hide(f.path), Before: besideSecrets(before, after), After: besideSecrets(after, before)})
 	}
 	return d
 }
@@ -147,7 +148,16 @@ func showValue(value any, masked bool, hide func(string) string) string {
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(value) // it was decoded from JSON
-	return status.Cut(hide(strings.TrimSpace(text.String())), maxValue)
+	return hide(strings.TrimSpace(text.String()))
+}
+
+// besideSecrets cuts one side of a change to size. If the other side has more secrets, it masks
+// this one whole: it may hold an earlier or later value of the same Secret, which is not known.
+func besideSecrets(text, other string) string {
+	if text != "" && strings.Count(text, redact.Mask) < strings.Count(other, redact.Mask) {
+		return redact.Mask
+	}
+	return status.Cut(text, maxValue)
 }
 
 // Compare returns what differs between two versions of an object, without secrets.

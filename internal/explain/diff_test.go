@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/settle-k8s/settle/internal/redact"
@@ -44,5 +45,15 @@ func TestDiffsAreBounded(t *testing.T) {
 	}
 	if d := Compare(Ref{}, nil, after, &redact.Values{}); len(d.Fields) != maxFields || d.MoreFields != 100-maxFields || len(d.Fields[0].After) > maxValue {
 		t.Errorf("got %d fields, %d more, and a value of %d bytes", len(d.Fields), d.MoreFields, len(d.Fields[0].After))
+	}
+}
+
+func TestAnUnknownValueOfAKnownSecretIsMasked(t *testing.T) {
+	var secrets redact.Values
+	secrets.Add(&corev1.Secret{StringData: map[string]string{"user": "postgres", "password": "rotated"}})
+	before, after := parse(t, `{image: "postgres:16", url: "postgres:forgotten@db"}`), parse(t, `{image: "postgres:17", url: "postgres:rotated@db"}`)
+	want := `[{image "[redacted]:16" "[redacted]:17"} {url [redacted] "[redacted]:[redacted]@db"}]`
+	if got := fmt.Sprint(Compare(Ref{}, before, after, &secrets).Fields); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -120,21 +120,26 @@ func (j *Journal) Woken(k key, why Why, c track.Change) time.Duration {
 	default:
 		f.wakes = append(f.wakes, wake{why: why, at: time.Now(), change: c})
 	}
-	if f.suspicions == nil || c.Entry() == nil {
+	ownObject := refOf(c) == RefTo(j.kind, k)
+	if f.suspicions == nil || c.Entry() == nil || ownObject && isDeletion(c) {
 		j.mu.Unlock()
 		return 0
 	}
-	delay, rivals := f.suspicions.brake(refOf(c))
+	delay, turns := f.suspicions.brake(refOf(c))
 	_, ours := j.ledger.find(c)
 	j.mu.Unlock()
 
 	if delay == 0 || ours || c.New == nil {
 		return delay
 	}
-	if slices.ContainsFunc(editOf(c).managers, func(m string) bool { return slices.Contains(rivals, m) }) {
+	if e := editOf(c); slices.ContainsFunc(turns, func(t turn) bool { return t.repeatedBy(e, ownObject) }) {
 		return delay
 	}
 	return 0 // a user's edit
+}
+
+func isDeletion(c track.Change) bool {
+	return c.New == nil || c.New.Terminating() && c.Old != nil && !c.Old.Terminating()
 }
 
 // Forget notes that k is not this replica's to run. Its passes stay until the budget needs their room.

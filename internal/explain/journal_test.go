@@ -54,3 +54,23 @@ func TestRecordStaysWithinItsBudget(t *testing.T) {
 		t.Errorf("a busy key has %d passes and left another %d, want %d and 2", passes("busy"), passes("9999"), maxPasses)
 	}
 }
+
+func TestRivalsEditToAnotherFieldOfTheKeysObjectIsNoTurn(t *testing.T) {
+	by := func(manager, after string) edit {
+		return edit{managers: []string{manager}, differences: differences(nil, parse(t, after))}
+	}
+	fight := turnOf(by("gitops", `{spec: {replicas: 1}}`))
+	for _, c := range []struct {
+		edit
+		ownObject, want bool
+	}{
+		{by("gitops", `{spec: {replicas: 2}, status: {phase: a}}`), true, true},
+		{by("gitops", `{spec: {replicas: 2, image: new}}`), true, false},
+		{by("gitops", `{spec: {replicas: 2, image: new}}`), false, true},
+		{by("kubectl", `{spec: {replicas: 2}}`), true, false},
+	} {
+		if got := fight.repeatedBy(c.edit, c.ownObject); got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}

@@ -92,10 +92,11 @@ func (l *ledger) find(c track.Change) (by *hop, ours bool) {
 
 // follow returns the hop of a pass that wakes began, and marks those that the key caused itself.
 func (l *ledger) follow(j *Journal, k key, wakes []wake) *hop {
-	h := &hop{journal: j, key: k}
+	h, fed := &hop{journal: j, key: k}, false
 	for i, w := range wakes {
 		by, ours := l.find(w.change)
 		if by == nil || !ours && w.why == WhySelf { // that is a user, answering status with an edit
+			fed = fed || w.change.Entry() != nil
 			continue
 		}
 		wakes[i].own = ours && by.journal == j && by.key == k
@@ -119,6 +120,9 @@ func (l *ledger) follow(j *Journal, k key, wakes []wake) *hop {
 		if h.laps == 0 && by.depth < maxHops {
 			h.via, h.parent, h.depth = via, by, by.depth+1
 		}
+	}
+	if fed { // by news from outside, so what it writes next is no echo
+		return &hop{journal: j, key: k}
 	}
 	return h
 }

@@ -15,8 +15,8 @@ type sign struct {
 	neutral bool
 	// made and removed are the children with a generated name that the pass created and deleted.
 	made, removed []string
-	// describe is called once there are enough signs. rivals are the field managers that keep the loop going.
-	describe func() (message, fix string, rivals []string)
+	// describe is called once there are enough signs. turn is the change that keeps the loop going.
+	describe func() (message, fix string, turn edit)
 }
 
 // signs looks at an ended pass for the patterns of a controller that fights or loops.
@@ -26,7 +26,7 @@ func (t *Trace) signs() (signs []sign) {
 	}
 	// A pass that only a timer, or the very children it rewrites, woke has no news to write.
 	provoked := t.moreWakes > 0 || slices.ContainsFunc(t.wakes, func(w wake) bool {
-		return w.why == WhyStart || w.change.Entry() != nil &&
+		return w.why == WhyStart || w.why == WhyWake || w.change.Entry() != nil &&
 			!slices.ContainsFunc(t.writes, func(wr Written) bool { return wr.Child && wr.tookEffect() && wr.concerns(refOf(w.change)) })
 	})
 	for _, w := range t.writes {
@@ -50,7 +50,7 @@ func (w Written) concerns(r Ref) bool {
 	return r == w.Object || w.GenerateName != "" && r.Kind == w.Object.Kind && strings.HasPrefix(r.Name, w.GenerateName)
 }
 
-// fight finds a write that changes a field which somebody else had just changed.
+// fight finds a write that changes back a field which somebody else had just changed.
 func (t *Trace) fight(ours Written) (sign, bool) {
 	if !ours.tookEffect() || ours.Result != Changed || ours.Effect.Old == nil || ours.Effect.New == nil {
 		return sign{}, false
@@ -63,15 +63,17 @@ func (t *Trace) fight(ours Written) (sign, bool) {
 		}
 		their := editOf(theirs)
 		contested := slices.DeleteFunc(editOf(ours.Effect).differences, func(d difference) bool {
-			return !slices.ContainsFunc(their.differences, func(o difference) bool { return o.path == d.path && !reflect.DeepEqual(o.after, d.after) })
+			// People set an annotation to ask for something, and the controller removes it when done.
+			request := !ours.Child && d.after == nil && strings.HasPrefix(d.path, "metadata.annotations")
+			return request || !slices.ContainsFunc(their.differences, func(o difference) bool { return o.path == d.path && reflect.DeepEqual(o.before, d.after) })
 		})
 		if len(contested) == 0 {
 			continue
 		}
-		return sign{suspect: suspect{FieldFight, ours.Object}, describe: func() (string, string, []string) {
+		return sign{suspect: suspect{FieldFight, ours.Object}, describe: func() (string, string, edit) {
 			rival := cmp.Or(strings.Join(their.managers, " and "), "another writer")
 			return fmt.Sprintf("%s keeps changing %s of %s, and controller %s keeps changing it back", rival, paths(contested), ours.Object, t.journal.controller),
-				"let only one of them set the field: leave it out here, or have " + rival + " ignore it", their.managers
+				"let only one of them set the field: leave it out here, or have " + rival + " ignore it", their
 		}}, true
 	}
 	return sign{}, false
@@ -89,14 +91,14 @@ func (t *Trace) rewrite(w Written) (sign, bool) {
 			return sign{}, false // it is scaling up
 		}
 	}
-	s.describe = func() (string, string, []string) {
-		rivals := t.editOf(w.Object).managers
+	s.describe = func() (string, string, edit) {
+		turn := t.editOf(w.Object)
 		if w.Result == Created {
 			return fmt.Sprintf("%s is created again on every pass", s.object),
-				"find what deletes it: a Delete or Prune in this controller, a name that varies, or the garbage collector", rivals
+				"find what deletes it: a Delete or Prune in this controller, a name that varies, or the garbage collector", turn
 		}
 		return fmt.Sprintf("%s is rewritten on every pass, in %s", s.object, cmp.Or(paths(editOf(w.Effect).differences), "its content")),
-			"build it from the same inputs each time: no clock, random value or map order", rivals
+			"build it from the same inputs each time: no clock, random value or map order", turn
 	}
 	return s, true
 }
@@ -111,13 +113,13 @@ func (t *Trace) written(result string, s suspect) (names []string) {
 	return names
 }
 
-func (t *Trace) describeLoop() (message, fix string, rivals []string) {
+func (t *Trace) describeLoop() (message, fix string, turn edit) {
 	message = "each pass causes the next: " + t.hop.cycle
 	e := t.editOf(t.hop.via)
 	if len(e.differences) > 0 {
 		message += "; what changes is " + paths(e.differences)
 	}
-	return message, "make one of these writes stop once its object is right, or read that object with settle.Untracked()", e.managers
+	return message, "make one of these writes stop once its object is right, or read that object with settle.Untracked()", e
 }
 
 // editOf returns the first change to target that woke the pass.

@@ -115,7 +115,11 @@ func (t *Trace) tell(hide func(string) string) Pass {
 		p.Reads = append(p.Reads, d)
 	}
 	for _, w := range t.writes {
-		if w.Error = hide(w.Error); w.Result == Changed && !w.DryRun {
+		w.Error, w.Fields = hide(w.Error), slices.Clone(w.Fields)
+		for i, f := range w.Fields { // of a dry run
+			w.Fields[i] = Field{Path: hide(f.Path), Before: hide(f.Before), After: hide(f.After)}
+		}
+		if w.Result == Changed && !w.DryRun {
 			w.Diff = show(w.Object, editOf(w.Effect).differences, hide)
 		}
 		p.Writes = append(p.Writes, w.Write)

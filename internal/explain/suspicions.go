@@ -45,21 +45,40 @@ func (s suspect) covers(target Ref) bool {
 }
 
 type streak struct {
-	count  int
-	last   time.Time
-	delay  time.Duration // zero until it is diagnosed
-	rivals []string
-	made   []string // the latest children with a generated name
+	count int
+	last  time.Time
+	delay time.Duration // zero until it is diagnosed
+	turn  turn
+	made  []string // the latest children with a generated name
 }
 
-// brake returns how long a change to target should wait, if this process or one of the rivals made it.
-func (s *suspicions) brake(target Ref) (delay time.Duration, rivals []string) {
+// A turn is another party's part in a loop.
+type turn struct{ managers, paths []string }
+
+func turnOf(e edit) turn {
+	t := turn{managers: e.managers}
+	for _, d := range e.differences {
+		t.paths = append(t.paths, d.path)
+	}
+	return t
+}
+
+// repeatedBy reports whether e is the same turn again. A rival such as a GitOps tool
+// also delivers users' edits to the key's own object, so there the fields must match too.
+func (t turn) repeatedBy(e edit, ownObject bool) bool {
+	isNews := func(d difference) bool { return d.steps[0].name != "status" && !slices.Contains(t.paths, d.path) }
+	return slices.ContainsFunc(e.managers, func(m string) bool { return slices.Contains(t.managers, m) }) &&
+		(!ownObject || !slices.ContainsFunc(e.differences, isNews))
+}
+
+// brake returns how long a change to target should wait, if this process made it or it repeats a turn.
+func (s *suspicions) brake(target Ref) (delay time.Duration, turns []turn) {
 	for suspect, streak := range s.streaks {
 		if suspect.covers(target) && time.Since(streak.last) < memory {
-			delay, rivals = max(delay, streak.delay), append(rivals, streak.rivals...)
+			delay, turns = max(delay, streak.delay), append(turns, streak.turn)
 		}
 	}
-	return delay, rivals
+	return delay, turns
 }
 
 // weigh adds a pass's signs to the key's suspicions, and returns the diagnoses that open.
@@ -114,11 +133,11 @@ func (j *Journal) advance(t *Trace, s sign, streaks map[suspect]*streak) []*find
 	}
 	st.delay = min(max(2*st.delay, firstBrake), maxBrake)
 	d := &finding{about: s.object, until: time.Now().Add(memory)}
-	var rivals []string
-	d.Message, d.Fix, rivals = s.describe()
+	var cause edit
+	d.Message, d.Fix, cause = s.describe()
 	d.Problem, d.Message = s.problem, t.ending.Secrets.Text(d.Message)
-	if len(st.rivals) == 0 { // a user who steps in later is none
-		st.rivals = rivals
+	if len(st.turn.managers) == 0 { // a user who steps in later is no rival
+		st.turn = turnOf(cause)
 	}
 	return j.open(t.key, t.ending.UID, d)
 }
