@@ -61,10 +61,11 @@ func dropUnset(value reflect.Value, encoded any) {
 	for value.Kind() == reflect.Pointer || value.Kind() == reflect.Interface {
 		value = value.Elem()
 	}
-	if !value.IsValid() || reflect.PointerTo(value.Type()).Implements(reflect.TypeFor[json.Marshaler]()) {
+	object, _ := encoded.(map[string]any)
+	list, _ := encoded.([]any)
+	if len(object)+len(list) == 0 || !value.IsValid() || reflect.PointerTo(value.Type()).Implements(reflect.TypeFor[json.Marshaler]()) {
 		return
 	}
-	object, _ := encoded.(map[string]any)
 	switch value.Kind() {
 	case reflect.Struct:
 		dropUnsetFields(value, object)
@@ -75,7 +76,6 @@ func dropUnset(value reflect.Value, encoded any) {
 			}
 		}
 	case reflect.Slice:
-		list, _ := encoded.([]any)
 		for i := range min(len(list), value.Len()) {
 			dropUnset(value.Index(i), list[i])
 		}
@@ -83,7 +83,12 @@ func dropUnset(value reflect.Value, encoded any) {
 }
 
 func dropUnsetFields(value reflect.Value, object map[string]any) {
+	maps.DeleteFunc(object, func(_ string, encoded any) bool { return encoded == nil })
 	for i := range value.NumField() {
+		// The encoder omits every optional zero but a struct, and reading a tag is slow.
+		if f := value.Field(i); f.Kind() == reflect.String || f.Kind() != reflect.Struct && f.IsZero() {
+			continue
+		}
 		field := value.Type().Field(i)
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if name == "" && field.Anonymous {
@@ -96,7 +101,7 @@ func dropUnsetFields(value reflect.Value, object map[string]any) {
 		encoded, present := object[name]
 		switch {
 		case !present:
-		case encoded == nil, strings.Contains(options, "omit") && value.Field(i).IsZero():
+		case strings.Contains(options, "omit") && value.Field(i).IsZero():
 			delete(object, name)
 		default:
 			dropUnset(value.Field(i), encoded)
