@@ -32,7 +32,7 @@ func parsePlan(args []string, usage io.Writer) (p plan, err error) {
 	flags.SetOutput(usage)
 	flags.IntVar(&p.Objects, "objects", 10_000, "objects of each kind; the other sizes follow from it")
 	flags.IntVar(&p.Runs, "runs", 0, "times that each contender is measured (default 5, or 1 with -quick)")
-	flags.BoolVar(&p.Quick, "quick", false, "take the main rows only, with less data on the real server")
+	flags.BoolVar(&p.Quick, "quick", false, "take the main rows only, without the tuned peer and with less data on the real server")
 	flags.StringVar(&p.Only, "only", "", "run the scenarios whose names match this `regexp`")
 	flags.DurationVar(&p.Churn, "churn", 0, "instead of comparing, follow settle's memory through churn of this length")
 	flags.BoolVar(&p.Write, "write", false, "put the results in "+page)
@@ -62,7 +62,7 @@ func parsePlan(args []string, usage io.Writer) (p plan, err error) {
 // seeded is how many objects of each kind the real server holds.
 func (p plan) seeded() int {
 	if p.Quick {
-		return p.Objects / 5
+		return max(p.Objects/10/dataset.Replicas, 1) * dataset.Replicas
 	}
 	return p.Objects
 }

@@ -73,7 +73,7 @@ func (s *stage) alternate(ctx context.Context, chosen []scenario) (results, erro
 		for run := range s.plan.Runs {
 			for turn := range field {
 				i := (run + turn) % len(field)
-				if sc.settleOnly && i > 0 {
+				if sc.settleOnly && i > 0 || s.plan.Quick && i > 1 {
 					continue
 				}
 				if err := s.spawn(ctx, sc, field[i], func(metric string, value float64) { measured.add(sc.name+"/"+metric, i, value) }); err != nil {
