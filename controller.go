@@ -44,8 +44,8 @@ type Controller[T Object] struct {
 	// with no recheck pending. It can be called again after it has succeeded.
 	Finalize func(ctx context.Context, p *Pass, obj T) error
 	// Gone is called when an object has left the cache, and again while it fails.
-	// It is for dropping state in this process. Unlike Finalize, it misses
-	// deletions that happen while the manager is not running.
+	// It is for dropping state in this process, so every replica calls it. Unlike
+	// Finalize, it misses deletions that happen while the manager is not running.
 	Gone func(ctx context.Context, key Key) error
 	// Manages says whether obj is this controller's, for a kind that several share.
 	// If not, obj gets no finalizer, no status and no Reconcile; one that was
@@ -123,7 +123,7 @@ func (c Controller[T]) runner(m *Manager) (*runner, error) {
 	r.workers = cmp.Or(c.Workers, defaultWorkers)
 	r.finalizer = cmp.Or(c.Finalizer, m.opts.Name+".settle-k8s.github.io/"+c.Name)
 	r.applier = apply.Manager{Controller: c.Name, FieldManager: cmp.Or(c.FieldManager, m.opts.Name+"/"+c.Name), Former: slices.Clone(c.FormerFieldManagers)}
-	r.notesDepartures = c.Gone != nil
+	r.gone = c.Gone
 	r.job = lifecycle[T]{c}.run
 	return r, r.watch(c.Watches)
 }

@@ -13,9 +13,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/internal/owner"
 )
 
 func countInto(calls *tally) reconcileFunc {
@@ -253,4 +255,54 @@ func TestManagesClaimsAndReleases(t *testing.T) {
 	e.patch(class, `{"data":{"value":"theirs"}}`)
 	await(e, e.key("w"), func(w *Widget) error { return equal("finalizers", len(w.Finalizers), 0) })
 	e.ok(errors.Join(equal("finalized", finalized.of("w"), 1), equal("writes", len(o.writes()), 1)))
+}
+
+func TestRetainRemovesAReferenceThatAnotherManagerWrote(t *testing.T) {
+	e := newEnv(t)
+	w := e.widget("w", WidgetSpec{})
+	child := &corev1.ConfigMap{ObjectMeta: e.meta("w")}
+	child.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(w, widgetKind())}
+	create(e, child)
+	o := e.operator().widgets(ownsConfig(ensureConfig(settle.Retain()))).start()
+	e.awaitReady("w")
+	e.ok(equal("references", len(await[*corev1.ConfigMap](e, e.key("w"), nil).OwnerReferences), 0))
+	o.ClearLog()
+	o.rerun("w")
+	e.ok(equal("later writes", fmt.Sprint(o.writes()), "[]"))
+}
+
+func TestRetainedChildOfAVersionThatIsGoneCanBeAdopted(t *testing.T) {
+	e := newEnv(t)
+	child := &corev1.ConfigMap{ObjectMeta: e.meta("w")}
+	former := owner.Owner{APIVersion: widgetKind().Group + "/v1alpha1", Kind: "Widget", Namespace: e.ns, Name: "w", UID: "former"}
+	e.ok(former.Mark(schema.GroupKind{Kind: "ConfigMap"}, child, true))
+	create(e, child)
+	e.operator().widgets(ownsConfig(ensureConfig(settle.Retain(), settle.Adopt()))).start()
+	e.widget("w", WidgetSpec{Mode: "adopted"})
+	e.awaitData("w", "map[value:adopted]")
+}
+
+func TestOrphaningIsRetriedAfterTheCollectorHasFinished(t *testing.T) {
+	e := newPrivateEnv(t) // where the test is the garbage collector
+	o := e.operator().widgets(settle.Controller[*Widget]{
+		Owns: []settle.Object{&rbacv1.ClusterRole{}},
+		Reconcile: func(ctx context.Context, p *settle.Pass, _ *Widget) error {
+			return p.Ensure(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.ns}})
+		},
+	}).start()
+	e.widget("w", WidgetSpec{})
+	w := e.awaitReady("w")
+	failing := o.Always(faults.Match{Verb: "patch", Resource: "clusterroles"}, faults.Fail(500))
+	e.ok(e.user.Delete(e.ctx, w, settle.Propagation(metav1.DeletePropagationOrphan)))
+	receive(e, failing.Hit())
+	e.patch(w, fmt.Sprintf(`{"metadata":{"finalizers":[%q]}}`, w.Finalizers[0]))
+	e.eventually(func() error {
+		cached, err := settle.Get[*Widget](e.ctx, o.Client(), e.key("w"))
+		return errors.Join(err, equal("the collector has finished", err == nil && len(cached.Finalizers) == 1, true))
+	})
+	hits := failing.Hits()
+	e.eventually(func() error { return equal("has tried since", failing.Hits() > hits+1, true) })
+	failing.Lift()
+	awaitGone[*Widget](e, e.key("w"))
+	e.ok(second(settle.Get[*rbacv1.ClusterRole](e.ctx, e.user, settle.Key{Name: e.ns})))
 }

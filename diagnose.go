@@ -48,7 +48,7 @@ func (p *Pass) diagnose(ctx context.Context, v outcome.Verdict) {
 	if p.stuck != nil {
 		found(explain.Finding{
 			Problem: explain.StuckPass,
-			Message: fmt.Sprintf("a pass has outlived its timeout of %v and ignores its context, so this key cannot run again", r.timeout),
+			Message: "a pass ignores its context, which has ended, so this key cannot run again",
 			Fix:     "pass ctx to whatever blocks; the goroutine profile at --pprof-bind-address shows where it is",
 		})
 	}

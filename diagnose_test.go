@@ -272,3 +272,61 @@ func TestUserWhoKeepsEditingRaisesNothing(t *testing.T) {
 	}
 	e.ok(equal("diagnoses", strings.Count(o.log.String(), "Diagnosis"), 0))
 }
+
+func TestOrderlyExchangesRaiseNothing(t *testing.T) {
+	const rounds = 25
+	for name, c := range map[string]struct {
+		reconcile func(round *atomic.Int32) reconcileFunc
+		provoke   func(o *operator, round int)
+	}{
+		"callbacks that each change a child": {
+			func(round *atomic.Int32) reconcileFunc {
+				return func(ctx context.Context, p *settle.Pass, w *Widget) error {
+					w.Spec.Mode = fmt.Sprint(round.Load())
+					return ensureConfig()(ctx, p, w)
+				}
+			},
+			func(o *operator, round int) {
+				o.env.ok(o.Wake("widget", o.env.key("w")))
+				o.env.awaitData("w", fmt.Sprintf("map[value:%d]", round))
+			},
+		},
+		"steps through one field": {
+			func(*atomic.Int32) reconcileFunc {
+				return func(_ context.Context, _ *settle.Pass, w *Widget) error {
+					w.Status.Note = strings.Replace(w.Status.Note, "done", "after", 1)
+					return nil
+				}
+			},
+			func(o *operator, round int) {
+				w := &Widget{ObjectMeta: o.env.meta("w")}
+				o.env.patch(w, fmt.Sprintf(`{"status":{"note":"done %d"}}`, round), settle.Subresource(w, "status"))
+				o.env.awaitNote("w", fmt.Sprint("after ", round))
+			},
+		},
+		"requests by annotation": {
+			func(*atomic.Int32) reconcileFunc {
+				return func(ctx context.Context, p *settle.Pass, w *Widget) error {
+					delete(w.Annotations, "restart")
+					return p.Checkpoint(ctx)
+				}
+			},
+			func(o *operator, _ int) {
+				o.env.patch(&Widget{ObjectMeta: o.env.meta("w")}, `{"metadata":{"annotations":{"restart":"now"}}}`)
+				await(o.env, o.env.key("w"), func(w *Widget) error { return equal("request", w.Annotations["restart"], "") })
+			},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := newEnv(t)
+			var round atomic.Int32
+			o := e.operator().widgets(ownsConfig(c.reconcile(&round))).start()
+			e.widget("w", WidgetSpec{})
+			e.awaitReady("w")
+			for range rounds {
+				c.provoke(o, int(round.Add(1)))
+				e.ok(equal("diagnoses", strings.Count(o.log.String(), "Diagnosis"), 0))
+			}
+		})
+	}
+}

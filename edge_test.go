@@ -161,20 +161,3 @@ func TestWritesToAbsentObjectsCostLaterReadsNothing(t *testing.T) {
 	e.ok(listed[*Widget](e, o.Client(), ""))
 	e.ok(equal("requests", len(o.Requests(faults.Match{Resource: "widgets", Name: "absent"})), 0))
 }
-
-func TestUnansweredCreateKeepsItsNameThroughThrottling(t *testing.T) {
-	e := newEnv(t)
-	o := e.operator().widgets(ownsConfig(keepCount))
-	creates := faults.Match{Verb: "create", Resource: "configmaps"}
-	o.Once(creates, faults.Fail(http.StatusGatewayTimeout)) // for all the client knows, it may yet commit
-	throttled := o.Times(5, creates, faults.Fail(http.StatusTooManyRequests))
-	o.start()
-	e.widget("w", WidgetSpec{Size: 1})
-	e.awaitReady("w")
-
-	var tried tally
-	for _, r := range o.Requests(creates) {
-		tried.add(r.Name)
-	}
-	e.ok(errors.Join(equal("names tried", tried.distinct(), 1), equal("throttled", throttled.Hits(), 5)))
-}

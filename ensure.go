@@ -17,6 +17,7 @@ import (
 	"github.com/settle-k8s/settle/internal/apply"
 	"github.com/settle-k8s/settle/internal/cache"
 	"github.com/settle-k8s/settle/internal/explain"
+	"github.com/settle-k8s/settle/internal/outcome"
 	"github.com/settle-k8s/settle/internal/owner"
 )
 
@@ -69,6 +70,10 @@ func (p *Pass) Ensure(ctx context.Context, child Object, opts ...EnsureOption) e
 		if err = e.attempt(ctx, seen); !apierrors.IsConflict(err) || seen.fetched {
 			break
 		}
+	}
+	if err == nil && e.retain && owner.Refers(child, p.subject.owner.UID) {
+		// The apply cannot remove a reference that another field manager put there.
+		err = p.Edit(ctx, child, func() error { p.subject.owner.Unreference(child); return nil })
 	}
 	if err != nil {
 		return fmt.Errorf("ensuring %s: %w", owner.Describe(e.kind.Kind, e.key), err)
@@ -149,6 +154,7 @@ func (p *Pass) planEnsure(ctx context.Context, child Object, opts []EnsureOption
 		return nil, fmt.Errorf("%s would not be cached, so its drift would go unseen; give it labels that match %q, as Options.Kinds demands", e.write.target(), selector)
 	}
 	if e.marked = e.retain || !s.owner.CanReference(e.intent); e.marked {
+		s.owner.Unreference(e.intent)
 		err = s.owner.Mark(kind.GroupKind(), e.intent, e.retain)
 	} else {
 		err = s.owner.Reference(e.intent)
@@ -163,7 +169,7 @@ func (p *Pass) planEnsure(ctx context.Context, child Object, opts []EnsureOption
 func (e *ensuring) attempt(ctx context.Context, seen sighting) error {
 	p := e.pass
 	if e.marked && !e.retain {
-		if err := p.subject.setFinalizer(ctx, p.writer(), p.runner.finalizer, true); err != nil {
+		if err := p.subject.detached().setFinalizer(ctx, p.writer(), p.runner.finalizer, true); err != nil {
 			return err
 		}
 	}
@@ -181,7 +187,7 @@ func (e *ensuring) attempt(ctx context.Context, seen sighting) error {
 	}
 	live := found.(Object)
 	p.hide(live)
-	if err := e.checkOwner(ctx, live); err != nil {
+	if err := e.checkOwner(ctx, live, p.m.cache.Tracks(read, e.key)); err != nil {
 		return err
 	}
 	if live.GetDeletionTimestamp() != nil {
@@ -224,8 +230,9 @@ func (e *ensuring) apply(ctx context.Context, uid types.UID, resourceVersion str
 	return e.pass.writer().sendApply(ctx, e.write, body)
 }
 
-// checkOwner returns nil if live is this owner's, or may become so.
-func (e *ensuring) checkOwner(ctx context.Context, live Object) error {
+// checkOwner returns nil if live is this owner's, or may become so. watched says
+// whether a change to live would wake the key.
+func (e *ensuring) checkOwner(ctx context.Context, live Object, watched bool) error {
 	p := e.pass
 	current, owned := owner.Of(e.kind.GroupKind(), live)
 	if owned && current.UID == p.subject.owner.UID {
@@ -233,19 +240,26 @@ func (e *ensuring) checkOwner(ctx context.Context, live Object) error {
 	}
 	if owned && e.adopt && metav1.GetControllerOfNoCopy(live) == nil { // no collector clears up after a marker's owner
 		read := cache.Read{Kind: schema.FromAPIVersionAndKind(current.APIVersion, current.Kind), Like: &metav1.PartialObjectMetadata{}, Live: true, Run: p.run}
-		former, err := p.m.cache.Get(ctx, read, Key{Namespace: current.Namespace, Name: current.Name})
+		if read.Kind.GroupKind() == p.runner.kind.GroupKind() { // the marker's version may no longer be served
+			read.Kind = p.runner.kind
+		}
+		key := Key{Namespace: current.Namespace, Name: current.Name}
+		former, err := p.m.cache.Get(ctx, read, key)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
-		owned = err == nil && former.(Object).GetUID() == current.UID
+		owned, watched = err == nil && former.(Object).GetUID() == current.UID, watched && p.m.cache.Tracks(read, key)
 	}
+	refusal := &outcome.Declared{State: outcome.Blocked, Unwatched: !watched}
 	switch {
 	case owned:
-		return Blocked("OwnedByAnother", "it belongs to %s with UID %s; delete it, or give the child another name", current, current.UID)
+		refusal.Reason, refusal.Err = "OwnedByAnother", fmt.Errorf("it belongs to %s with UID %s; delete it, or give the child another name", current, current.UID)
 	case !e.adopt:
-		return Blocked("NotOwned", "it exists and belongs to nobody; delete it, or ensure it with settle.Adopt()")
+		refusal.Reason, refusal.Err = "NotOwned", errors.New("it exists and belongs to nobody; delete it, or ensure it with settle.Adopt()")
+	default:
+		return nil
 	}
-	return nil
+	return refusal
 }
 
 // refused handles an update that the server found invalid. If it would accept the

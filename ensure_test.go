@@ -15,9 +15,11 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle"
@@ -275,4 +277,51 @@ func TestPruneDeletesOnlyWhatItOnceEnsured(t *testing.T) {
 	e.patch(w, `{"spec":{"mode":"wanted get"}}`)
 	e.awaitReady("w")
 	e.ok(children("created fetched retained w wanted"))
+}
+
+func TestEnsureLooksAgainAtAnObstacleThatNoWatchShows(t *testing.T) {
+	e := newEnv(t)
+	mine := labels.Set{"mine": "yes"}
+	e.operator(func(o *settle.Options) {
+		o.Kinds = []settle.KindOptions{{Kind: &corev1.ConfigMap{}, Labels: mine.AsSelector()}}
+	}).widgets(ownsConfig(func(ctx context.Context, p *settle.Pass, w *Widget) error {
+		return p.Ensure(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: w.Name, Labels: mine}})
+	})).start()
+	obstacle := e.configMap("w", "theirs")
+	e.widget("w", WidgetSpec{})
+	e.awaitCondition("w", "Blocked", metav1.ConditionTrue, "NotOwned")
+	e.ok(e.user.Delete(e.ctx, obstacle))
+	e.awaitReady("w")
+}
+
+func TestEnsureLeavesTheOwnerToOtherGoroutines(t *testing.T) {
+	e := newEnv(t)
+	e.operator().widgets(settle.Controller[*Widget]{
+		Owns: []settle.Object{&rbacv1.ClusterRole{}},
+		Reconcile: func(ctx context.Context, p *settle.Pass, w *Widget) error {
+			before := fmt.Sprint(w.ObjectMeta)
+			err := p.Ensure(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.ns}})
+			if after := fmt.Sprint(w.ObjectMeta); after != before {
+				t.Errorf("Ensure changed the owner from %s to %s", before, after)
+			}
+			return err
+		},
+	}).start()
+	e.widget("w", WidgetSpec{})
+	e.ok(equal("finalizers", len(e.awaitReady("w").Finalizers), 1))
+}
+
+func TestForbiddenNamespaceDoesNotBlockPruningInAnother(t *testing.T) {
+	e := newEnv(t)
+	closed := e.namespace()
+	o := e.operator(func(o *settle.Options) { o.Namespaces = append(o.Namespaces, closed) })
+	o.Always(faults.Match{If: func(r faults.Request) bool { return r.Namespace == closed }}, faults.Fail(http.StatusForbidden))
+	o.widgets(ownsConfig(func(ctx context.Context, p *settle.Pass, w *Widget) error {
+		return errors.Join(p.Ensure(ctx, &corev1.ConfigMap{ObjectMeta: e.meta(w.Spec.Mode)}), p.Prune(ctx))
+	})).start()
+	w := e.widget("w", WidgetSpec{Mode: "old"})
+	e.awaitReady("w")
+	e.patch(w, `{"spec":{"mode":"new"}}`)
+	e.awaitReady("w")
+	e.ok(absent[*corev1.ConfigMap](e, e.user, e.key("old")))
 }

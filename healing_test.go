@@ -2,18 +2,34 @@ package settle_test
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/faults"
 	"github.com/settle-k8s/settle/internal/simulator"
 )
+
+// simulatedEnv is newEnv for a synctest bubble. Operators take the config.
+func simulatedEnv(t *testing.T) (*env, *rest.Config) {
+	server, err := simulator.New(simulator.Options{})
+	e := &env{T: t, ctx: t.Context(), ns: "default"}
+	e.ok(err)
+	t.Cleanup(server.Close)
+	user, err := settle.NewManager(server.Config(), settle.Options{Name: "user", Logger: slog.New(slog.DiscardHandler)})
+	e.ok(err)
+	e.user = user.Client()
+	return e, server.Config()
+}
 
 // It runs on a fake clock, so that every backoff has reached its cap and the bound is exact.
 func TestFaultsHealWithinThirtySeconds(t *testing.T) {
@@ -29,16 +45,9 @@ func TestFaultsHealWithinThirtySeconds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				server, err := simulator.New(simulator.Options{})
-				e := &env{T: t, ctx: t.Context(), ns: "default"}
-				e.ok(err)
-				t.Cleanup(server.Close)
-				user, err := settle.NewManager(server.Config(), settle.Options{Name: "user", Logger: slog.New(slog.DiscardHandler)})
-				e.ok(err)
-				e.user = user.Client()
+				e, cfg := simulatedEnv(t)
 				e.configMap("c", "")
-
-				o := e.operatorAs(server.Config())
+				o := e.operatorAs(cfg)
 				e.ok(settle.Register(o.Manager, settle.Controller[*corev1.ConfigMap]{
 					Name: "config", Owns: []settle.Object{&corev1.Secret{}},
 					Reconcile: func(ctx context.Context, p *settle.Pass, cm *corev1.ConfigMap) error {
@@ -55,4 +64,29 @@ func TestFaultsHealWithinThirtySeconds(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOutageDoesNotMakeARefusedKindReadable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e, cfg := simulatedEnv(t)
+		o := e.operatorAs(cfg)
+		var refused atomic.Bool
+		e.ok(settle.RegisterTask(o.Manager, settle.Task{Name: "tolerant", Run: func(ctx context.Context, p *settle.Pass) error {
+			refused.Store(apierrors.IsForbidden(second(settle.List[*corev1.ConfigMap](ctx, p))))
+			return nil
+		}}))
+		o.start()
+		configMaps := faults.Match{Resource: "configmaps"}
+		time.Sleep(time.Minute)
+		for _, code := range []int{http.StatusForbidden, http.StatusServiceUnavailable} {
+			rule := o.Always(configMaps, faults.Fail(code))
+			time.Sleep(2 * time.Minute)
+			e.ok(o.Wake("tolerant", settle.Key{}))
+			synctest.Wait()
+			e.ok(equal(fmt.Sprint("refused, while the server answers ", code), refused.Load(), true))
+			rule.Lift()
+		}
+		time.Sleep(30 * time.Second)
+		e.ok(equal("refused, once it has recovered", refused.Load(), false))
+	})
 }

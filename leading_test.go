@@ -357,3 +357,32 @@ func TestReplicasThatDisagreeOnShardsWaitAndSayWhy(t *testing.T) {
 		running = waiting
 	}
 }
+
+func TestStandbyIsToldWhatHasGone(t *testing.T) {
+	e := newEnv(t)
+	e.operator(e.elected(longLease)).widgets(signs("leader")).start()
+	e.widget("w", WidgetSpec{})
+	w := e.awaitReady("w")
+	var calls tally
+	standby := e.operator(e.elected(longLease)).widgets(settle.Controller[*Widget]{MaxBackoff: time.Second, Gone: func(_ context.Context, key settle.Key) error {
+		return equal("calls, of which the first fails", calls.add(key.Name), 2)
+	}}).start()
+	sees(standby, w)
+	e.ok(e.user.Delete(e.ctx, w))
+	e.eventually(func() error { return equal("calls", calls.of("w"), 2) })
+}
+
+func TestCatchUpThatIsForbiddenSaysSoAndHeals(t *testing.T) {
+	e := newEnv(t)
+	leader := e.operator(e.elected(longLease)).widgets(signs("leader")).start()
+	e.widget("w", WidgetSpec{Mode: "c"})
+	e.awaitReady("w")
+	standby := e.operator(e.elected(longLease)).widgets(settle.Controller[*Widget]{Reconcile: noteConfig}).start()
+	sees(standby, e.configMap("c", "caught up"))
+	refused := standby.Always(faults.Match{Verb: "list", Resource: "configmaps"}, faults.Fail(http.StatusForbidden))
+	e.ok(leader.stop())
+	e.awaitCondition("w", "Blocked", metav1.ConditionTrue, "Forbidden", "ConfigMap to catch up")
+	standby.awaitLog("Cannot catch up")
+	refused.Lift()
+	e.awaitNote("w", "caught up")
+}

@@ -82,6 +82,7 @@ func (l lifecycle[T]) load(ctx context.Context, p *Pass) (found bool, err error)
 	}
 	if apierrors.IsNotFound(err) {
 		p.run.SetUID("")
+		p.runner.setOrphaning(p.key, "")
 		return false, errNoObject
 	}
 	if unreadable, ok := errors.AsType[*store.ObjectError](err); ok {
@@ -153,10 +154,7 @@ func (l lifecycle[T]) reconcile(ctx context.Context, p *Pass, held bool) error {
 // managed, and then removes the finalizer.
 func (l lifecycle[T]) finalize(ctx, passCtx context.Context, p *Pass) outcome.Verdict {
 	s := p.subject
-	var err error
-	if s.terminating() && slices.Contains(s.read.GetFinalizers(), metav1.FinalizerOrphanDependents) {
-		err = p.orphanMarked(passCtx) // first, since the collector soon removes that finalizer
-	}
+	err := p.orphanMarked(passCtx) // first, since the collector soon removes the sign of that wish
 	if err == nil && l.Finalize != nil {
 		err = p.call(passCtx, func() error { return l.Finalize(passCtx, p, s.obj.(T)) })
 	}

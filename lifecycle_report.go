@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -52,7 +53,7 @@ func (l lifecycle[T]) save(ctx context.Context, p *Pass, s *subject, v outcome.V
 	}
 	report := status.Report{Verdict: v, Generation: s.read.GetGeneration()}
 	if ready != nil && (ready.Status != metav1.ConditionTrue || !s.terminating()) {
-		report.Ready = &metav1.Condition{Status: ready.Status, Reason: ready.Reason, Message: p.secrets.Text(ready.Message)}
+		report.Ready = &metav1.Condition{Status: ready.Status, Reason: p.hideInReason(ready.Reason), Message: p.secrets.Text(ready.Message)}
 	}
 	var before, after []metav1.Condition
 	err := outcome.Recover(func() error {
@@ -64,8 +65,11 @@ func (l lifecycle[T]) save(ctx context.Context, p *Pass, s *subject, v outcome.V
 		if err != nil {
 			return err
 		}
-		for i := range current {
-			current[i].Message = p.secrets.Text(current[i].Message)
+		for i, c := range current {
+			// Text that the pass left alone may be another controller's, which would put it back.
+			if old := meta.FindStatusCondition(saved, c.Type); old == nil || old.Reason != c.Reason || old.Message != c.Message {
+				current[i].Reason, current[i].Message = p.hideInReason(c.Reason), p.secrets.Text(c.Message)
+			}
 		}
 		before, after = saved, report.Conditions(saved, current)
 		return set(after)

@@ -35,7 +35,8 @@ var errPassEnded = errors.New("the pass has ended; do not keep a *Pass, and use 
 //
 // It is safe for concurrent use until the function that it was given to returns.
 // From then on its reads and writes fail. So do its writes once this replica has
-// lost its Lease.
+// lost its Lease. A write of the pass's own object, [Pass.Checkpoint] included,
+// changes that object, so no other goroutine may use it meanwhile.
 type Pass struct {
 	m       *Manager
 	runner  *runner
@@ -150,7 +151,7 @@ func (p *Pass) IdempotencyKey(step string) string {
 // rate-limited and sent in the background, and may be lost. A [Task] has no
 // object, so there it is logged.
 func (p *Pass) Event(eventType, reason, format string, args ...any) {
-	message := p.secrets.Text(fmt.Sprintf(format, args...))
+	reason, message := p.hideInReason(reason), p.secrets.Text(fmt.Sprintf(format, args...))
 	switch {
 	case eventType != corev1.EventTypeNormal && eventType != corev1.EventTypeWarning:
 		p.Logger().Error("An Event's type must be Normal or Warning", "type", eventType, "reason", reason, "message", message)

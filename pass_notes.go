@@ -9,6 +9,7 @@ import (
 
 	"github.com/settle-k8s/settle/internal/cache"
 	"github.com/settle-k8s/settle/internal/explain"
+	"github.com/settle-k8s/settle/internal/status"
 	"github.com/settle-k8s/settle/internal/store"
 )
 
@@ -31,6 +32,14 @@ func (p *Pass) hide(obj runtime.Object) {
 	if p != nil {
 		p.secrets.Add(obj)
 	}
+}
+
+// hideInReason masks a reason that is free text. A valid one is part of an API, and stays.
+func (p *Pass) hideInReason(reason string) string {
+	if masked := p.secrets.Text(reason); masked != reason && !status.IsReason(reason) {
+		return masked
+	}
+	return reason
 }
 
 // fetched notes a Get of an object, which is nil if absent.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -29,50 +30,65 @@ func (p *Pass) Prune(ctx context.Context) error {
 	if err := p.lastFailedRead(); err != nil {
 		return fmt.Errorf("not pruning, because an earlier step of this pass failed: %w", err)
 	}
-	return p.eachChild(ctx, func(kind schema.GroupKind, child Object, _ bool) error {
+	prune := func(kind schema.GroupKind, child Object, _ bool) error {
 		if !p.runner.applier.Applied(child) || p.isSpared(objectID{kind, KeyOf(child)}) {
 			return nil
 		}
 		return p.Delete(ctx, child, IfUnchanged())
-	})
+	}
+	unread, failed := p.visitChildren(ctx, metav1.NamespaceAll, prune)
+	// One forbidden namespace must not block the owners in all others. Its return wakes the key.
+	if own := p.subject.owner.Namespace; own != "" && failed == nil && apierrors.IsForbidden(unread) {
+		unread, failed = p.visitChildren(ctx, own, prune)
+	}
+	return errors.Join(unread, failed)
 }
 
 // collectMarked does for children with a marker what the garbage collector does for the rest.
 func (p *Pass) collectMarked(ctx context.Context) error {
-	return p.eachChild(ctx, func(_ schema.GroupKind, child Object, marked bool) error {
-		if !marked {
-			return nil
-		}
-		return p.Delete(ctx, child, IfUnchanged())
-	})
+	return p.eachMarked(ctx, func(child Object) error { return p.Delete(ctx, child, IfUnchanged()) })
 }
 
-// orphanMarked is collectMarked for an owner that is deleted with orphan propagation.
+// orphanMarked takes the marker off the children of an owner that is deleted with orphan propagation.
 func (p *Pass) orphanMarked(ctx context.Context) error {
-	return p.eachChild(ctx, func(_ schema.GroupKind, child Object, marked bool) error {
-		if !marked {
-			return nil
-		}
+	s, r := p.subject, p.runner
+	if !s.terminating() || !slices.Contains(s.read.GetFinalizers(), metav1.FinalizerOrphanDependents) && !r.isOrphaning(p.key, s.owner.UID) {
+		return nil
+	}
+	r.setOrphaning(p.key, s.owner.UID)
+	err := p.eachMarked(ctx, func(child Object) error {
 		return p.Edit(ctx, child, func() error {
 			delete(child.GetLabels(), owner.Label)
 			delete(child.GetAnnotations(), owner.Annotation)
 			return nil
 		})
 	})
+	if err == nil {
+		r.setOrphaning(p.key, "")
+	}
+	return err
 }
 
-// eachChild calls visit with the metadata of each living child that the pass's
-// object controls and does not retain.
-func (p *Pass) eachChild(ctx context.Context, visit func(kind schema.GroupKind, child Object, marked bool) error) error {
-	var errs []error
+func (p *Pass) eachMarked(ctx context.Context, visit func(child Object) error) error {
+	return errors.Join(p.visitChildren(ctx, metav1.NamespaceAll, func(_ schema.GroupKind, child Object, marked bool) error {
+		if !marked {
+			return nil
+		}
+		return visit(child)
+	}))
+}
+
+// visitChildren calls visit with the metadata of each living child that the pass's
+// object controls and does not retain. It returns the errors of lists, and those of visit.
+func (p *Pass) visitChildren(ctx context.Context, namespace string, visit func(kind schema.GroupKind, child Object, marked bool) error) (unread, failed error) {
 	uid := p.subject.owner.UID
 	for _, kind := range p.runner.owns {
 		read := cache.Read{Kind: kind, Like: &metav1.PartialObjectMetadata{}}
-		p.m.cache.List(ctx, read, store.Query{Owner: uid}, func(obj runtime.Object, err error) bool {
+		p.m.cache.List(ctx, read, store.Query{Namespace: namespace, Owner: uid}, func(obj runtime.Object, err error) bool {
 			if err != nil {
 				p.run.Unreadable(kind)
 				if !meta.IsNoMatchError(err) { // a kind that is not installed has no objects
-					errs = append(errs, err)
+					unread = errors.Join(unread, err)
 				}
 				return true
 			}
@@ -83,10 +99,10 @@ func (p *Pass) eachChild(ctx context.Context, visit func(kind schema.GroupKind, 
 				return true
 			}
 			if err := visit(gk, child, marked); err != nil && !apierrors.IsNotFound(err) {
-				errs = append(errs, fmt.Errorf("letting go of %s: %w", owner.Describe(kind.Kind, KeyOf(child)), err))
+				failed = errors.Join(failed, fmt.Errorf("letting go of %s: %w", owner.Describe(kind.Kind, KeyOf(child)), err))
 			}
 			return true
 		})
 	}
-	return errors.Join(errs...)
+	return unread, failed
 }

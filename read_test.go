@@ -1,7 +1,9 @@
 package settle_test
 
 import (
+	"crypto/rand"
 	"errors"
+	"flag"
 	"fmt"
 	"slices"
 	"strconv"
@@ -226,26 +228,35 @@ func TestAllWalksMoreThanOnePageInOrder(t *testing.T) {
 	e.ok(equal("walked", names(got), strings.Join(want, " ")))
 }
 
+var secretCount = flag.Int("secrets", 50, "how many Secrets of 100 kB the test of on-demand bodies stores")
+
 func TestSecretBodiesAreFetchedOnlyWhenRead(t *testing.T) {
 	e := newEnv(t)
-	const lastApplied = corev1.LastAppliedConfigAnnotation
-	for i := range 50 {
+	const lastApplied, size, read = corev1.LastAppliedConfigAnnotation, 100_000, 4
+	for i := range *secretCount {
 		meta := e.meta(fmt.Sprint("s", i))
 		meta.Annotations = map[string]string{lastApplied: "holds the body"}
-		create(e, &corev1.Secret{ObjectMeta: meta, Data: map[string][]byte{"value": []byte("first"), "bulk": make([]byte, 100_000)}})
+		bulk := make([]byte, size)
+		_, _ = rand.Read(bulk) // it never fails
+		create(e, &corev1.Secret{ObjectMeta: meta, Data: map[string][]byte{"value": []byte("first"), "bulk": bulk}})
 	}
 	o := e.operator().widgets(settle.Controller[*Widget]{Reconcile: noteSecret}).start()
-	e.widget("w", WidgetSpec{Mode: "s3"})
-	e.ok(equal("length", e.awaitReady("w").Status.Size, len("first")))
-	o.rerun("w")
+	for i := range read {
+		e.widget(fmt.Sprint("w", i), WidgetSpec{Mode: fmt.Sprint("s", i)})
+		e.ok(equal("length", e.awaitReady(fmt.Sprint("w", i)).Status.Size, len("first")))
+	}
+	o.rerun("w3")
 
 	all, err := settle.List[*metav1.PartialObjectMetadata](e.ctx, o.Client(), settle.OfKind(corev1.SchemeGroupVersion.WithKind("Secret")))
-	e.ok(errors.Join(err, equal("secrets", len(all), 50), equal("annotation", all[0].Annotations[lastApplied], "")))
-	e.ok(equal("bodies fetched", len(o.Requests(faults.Match{Verb: "get", Resource: "secrets"})), 1))
+	e.ok(errors.Join(err, equal("secrets", len(all), *secretCount), equal("annotation", all[0].Annotations[lastApplied], "")))
+	e.ok(equal("bodies fetched", len(o.Requests(faults.Match{Verb: "get", Resource: "secrets"})), read))
+	held := int(o.metric("settle_cache_bytes", "Secret"))
+	t.Logf("the cache holds %d bytes for %d Secrets", held, *secretCount)
+	e.ok(equal("it holds the bodies that were read, and metadata", held >= read*size && held < (read+1)*size+*secretCount*1000, true))
 
 	e.patch(&corev1.Secret{ObjectMeta: e.meta("s3")}, `{"stringData":{"value":"the second"}}`)
-	await(e, e.key("w"), func(w *Widget) error { return equal("length", w.Status.Size, len("the second")) })
-	e.ok(equal("bodies fetched", len(o.Requests(faults.Match{Verb: "get", Resource: "secrets"})), 2))
+	await(e, e.key("w3"), func(w *Widget) error { return equal("length", w.Status.Size, len("the second")) })
+	e.ok(equal("bodies fetched", len(o.Requests(faults.Match{Verb: "get", Resource: "secrets"})), read+1))
 }
 
 func TestAnyKindCanOptInOrOutOfOnDemandBodies(t *testing.T) {

@@ -2,6 +2,7 @@ package settle_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"runtime/pprof"
@@ -12,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/settle-k8s/settle"
@@ -283,4 +285,60 @@ func noGoroutinesLabelled(label string) error {
 		}
 	}
 	return nil
+}
+
+// touchy is a Widget whose own JSON methods panic on some values.
+type touchy struct{ Widget }
+
+func (w *touchy) DeepCopyObject() runtime.Object {
+	return &touchy{*w.Widget.DeepCopyObject().(*Widget)}
+}
+
+func (w *touchy) UnmarshalJSON(data []byte) error {
+	err := json.Unmarshal(data, &w.Widget)
+	if w.Spec.Mode == "unreadable" {
+		panic("cannot read " + w.Spec.Mode)
+	}
+	return err
+}
+
+func (w *touchy) MarshalJSON() ([]byte, error) {
+	if w.Spec.Mode == "unwritable" {
+		panic("cannot write it")
+	}
+	return json.Marshal(&w.Widget)
+}
+
+func TestPanicInATypesOwnMethodsAffectsOnlyItsObject(t *testing.T) {
+	e := newEnv(t)
+	o := e.operator(func(o *settle.Options) {
+		o.Scheme = runtime.NewScheme()
+		o.Scheme.AddKnownTypeWithName(widgetKind(), &touchy{})
+	})
+	e.ok(settle.Register(o.Manager, settle.Controller[*touchy]{
+		Name: "touchy", Conditions: func(w *touchy) *[]metav1.Condition { return &w.Status.Conditions },
+		Reconcile: func(context.Context, *settle.Pass, *touchy) error { return nil },
+	}))
+	o.start()
+	e.widget("a", WidgetSpec{Mode: "unreadable"})
+	e.widget("b", WidgetSpec{Mode: "unwritable"})
+	e.ok(says(e.awaitEvent("a", corev1.EventTypeWarning, "Unreadable").Message, "touchy panics"))
+	o.awaitLog("panic: cannot write it", "key="+e.ns+"/b")
+	e.widget("c", WidgetSpec{})
+	e.awaitReady("c")
+}
+
+func TestLiveReadOfAMissingKindIsWokenByItsArrival(t *testing.T) {
+	e := newEnv(t)
+	kind, crd := e.gadgets()
+	o := e.operator().widgets(settle.Controller[*Widget]{Reconcile: func(ctx context.Context, p *settle.Pass, w *Widget) error {
+		_, err := settle.List[*unstructured.Unstructured](ctx, p, settle.OfKind(kind), settle.Live())
+		w.Status.Note = fmt.Sprint("installed: ", err == nil)
+		return nil
+	}}).start()
+	e.widget("w", WidgetSpec{})
+	e.awaitNote("w", "installed: false")
+	o.awaitLog("Cannot watch yet")
+	e.ok(manifest.Apply(e.ctx, e.cluster.Config(), crd))
+	e.awaitNote("w", "installed: true")
 }

@@ -39,12 +39,12 @@ type runner struct {
 	readOnly   bool
 
 	// These are a controller's. A task leaves them zero.
-	kind            schema.GroupVersionKind
-	owns            []schema.GroupVersionKind
-	filter          *relay
-	finalizer       string
-	applier         apply.Manager
-	notesDepartures bool
+	kind      schema.GroupVersionKind
+	owns      []schema.GroupVersionKind
+	filter    *relay
+	finalizer string
+	applier   apply.Manager
+	gone      func(context.Context, Key) error
 
 	queue   *queue.Queue[Key]
 	tracker *track.Tracker
@@ -148,7 +148,7 @@ func (r *runner) observe(c track.Change) {
 	var links track.Link
 	if c.Kind == r.kind {
 		links |= track.Self
-		if r.notesDepartures && c.Old != nil && (c.New == nil || c.New.UID() != c.Old.UID()) {
+		if r.gone != nil && c.Old != nil && (c.New == nil || c.New.UID() != c.Old.UID()) {
 			r.noteDeparture(c.Old.Key())
 		}
 	}

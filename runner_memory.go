@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/outcome"
 )
@@ -14,21 +17,26 @@ type memory struct {
 	history    map[Key]outcome.History
 	unanswered map[Key][]unansweredCreate
 	departed   map[Key]struct{}
+	orphaning  map[Key]types.UID // owners whose marked children are not all let go yet
 }
 
 func newMemory() *memory {
-	return &memory{history: map[Key]outcome.History{}, unanswered: map[Key][]unansweredCreate{}, departed: map[Key]struct{}{}}
+	return &memory{history: map[Key]outcome.History{}, unanswered: map[Key][]unansweredCreate{}, departed: map[Key]struct{}{}, orphaning: map[Key]types.UID{}}
 }
 
-// forget drops all that is known of a key that another replica runs.
+// forget drops what is known of a key that another replica runs. It keeps the
+// creates that may yet be committed, since the outage that left them unanswered
+// may also have cost a Lease that this replica is about to take again.
 func (r *runner) forget(key Key) {
 	r.tracker.Forget(key)
 	r.journal.Forget(key)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.history, key)
-	delete(r.unanswered, key)
-	delete(r.departed, key)
+	delete(r.orphaning, key)
+	if creates := r.unanswered[key]; len(creates) > 0 && time.Now().After(creates[len(creates)-1].until) {
+		delete(r.unanswered, key)
+	}
 }
 
 func (m *memory) historyOf(key Key) outcome.History {
@@ -80,4 +88,19 @@ func (m *memory) takeDeparture(key Key) bool {
 	_, departed := m.departed[key]
 	delete(m.departed, key)
 	return departed
+}
+
+// setOrphaning notes that the owner with uid, or none, has children still to be orphaned.
+func (m *memory) setOrphaning(key Key, uid types.UID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if delete(m.orphaning, key); uid != "" {
+		m.orphaning[key] = uid
+	}
+}
+
+func (m *memory) isOrphaning(key Key, uid types.UID) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.orphaning[key] == uid
 }

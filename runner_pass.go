@@ -19,9 +19,7 @@ import (
 func (r *runner) run(ctx context.Context, key Key, waited time.Duration, running *crew) {
 	term, ours := r.enter(key)
 	if !ours {
-		r.forget(key)
-		r.diagnoseVacancy(key)
-		r.queue.Done(key)
+		r.leaveToAnother(ctx, key)
 		return
 	}
 	done := func() { r.queue.Done(key) }
@@ -41,7 +39,11 @@ func (r *runner) run(ctx context.Context, key Key, waited time.Duration, running
 		run: r.tracker.Begin(key), trace: r.journal.Begin(key, id), secrets: &redact.Values{}, named: map[objectID]sighting{},
 	}
 	ctx, span := p.startSpan(ctx)
-	v := r.job(ctx, p)
+	var v outcome.Verdict
+	// The runtime's part calls the user's code too, such as a type's own MarshalJSON.
+	if err := outcome.Recover(func() error { v = r.job(ctx, p); return nil }); err != nil {
+		v = p.judge(err)
+	}
 	p.end()
 	p.diagnose(ctx, v)
 	endSpan(span, v)
@@ -71,6 +73,24 @@ func (r *runner) run(ctx context.Context, key Key, waited time.Duration, running
 	})
 }
 
+// leaveToAnother takes the place of a pass for a key that this replica may not run.
+// It may have run it earlier, so Gone is still due.
+func (r *runner) leaveToAnother(ctx context.Context, key Key) {
+	defer r.queue.Done(key)
+	r.forget(key)
+	r.diagnoseVacancy(key)
+	if !r.takeDeparture(key) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	if err := outcome.Recover(func() error { return r.gone(ctx, key) }); err != nil {
+		r.log.Error("Gone failed; will try again", "key", keyText(key), redactedError(err, &redact.Values{}))
+		r.noteDeparture(key)
+		r.queue.AddAfter(key, queue.Jitter(r.maxBackoff))
+	}
+}
+
 // counts reports whether the key of a pass that ended in v still stands for something.
 func (p *Pass) counts(v outcome.Verdict) bool {
 	if s := p.subject; s != nil && s.released {
@@ -87,7 +107,7 @@ func (p *Pass) judge(result error) outcome.Verdict {
 		result = outcome.Declare(outcome.Skipped, "Interrupted", "%v", cause)
 	}
 	v := outcome.Judge(result, r.historyOf(p.key), r.maxBackoff)
-	v.Message = p.secrets.Text(v.Message)
+	v.Reason, v.Message = p.hideInReason(v.Reason), p.secrets.Text(v.Message)
 	level := slog.LevelDebug
 	switch {
 	case v.State == outcome.Degraded:

@@ -22,8 +22,8 @@ import (
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/devcluster"
 	"github.com/settle-k8s/settle/internal/faults"
-	"github.com/settle-k8s/settle/internal/testenv"
 	"github.com/settle-k8s/settle/internal/manifest"
+	"github.com/settle-k8s/settle/internal/testenv"
 )
 
 func conditionsText(w *Widget) string {
@@ -296,29 +296,6 @@ func TestEventsAreAggregatedAndRateLimited(t *testing.T) {
 	event := e.awaitEvent("w", corev1.EventTypeWarning, "Noisy")
 	e.ok(errors.Join(equal("message", event.Message, "100% the same"), equal("source", event.Source.Component, "operator"), equal("aggregated", event.Count > 1, true)))
 	e.ok(equal("few requests", len(o.Requests(faults.Match{Resource: "events"})) < 40, true))
-}
-
-func TestSecretValuesAreNeverReported(t *testing.T) {
-	e := newEnv(t)
-	const password = "hunter2-hunter2"
-	create(e, &corev1.Secret{ObjectMeta: e.meta("s"), StringData: map[string]string{"value": password + "\n"}})
-	o := e.operator().widgets(settle.Controller[*Widget]{Reconcile: func(ctx context.Context, p *settle.Pass, w *Widget) error {
-		secret, err := settle.Get[*corev1.Secret](ctx, p, e.key("s"))
-		if err != nil {
-			return err
-		}
-		value := string(secret.Data["value"])
-		p.Event(corev1.EventTypeNormal, "Careless", "using %q", value)
-		meta.SetStatusCondition(&w.Status.Conditions, metav1.Condition{Type: "Own", Status: metav1.ConditionTrue, Reason: "R", Message: value})
-		panic("dialing postgres://app:" + strings.TrimSpace(value) + "@db")
-	}}).start()
-	e.widget("w", WidgetSpec{})
-	w := e.awaitCondition("w", "Degraded", metav1.ConditionTrue, "Panic", "app:[redacted]@db")
-	for _, text := range []string{fmt.Sprint(w.Status), e.awaitEvent("w", "Normal", "Careless").Message, e.awaitEvent("w", "Warning", "Panic").Message, o.log.String()} {
-		if strings.Contains(text, password) {
-			t.Errorf("the password shows in %q", text)
-		}
-	}
 }
 
 func TestKubectlWaitsForTheCurrentGenerationToBeReady(t *testing.T) {

@@ -47,6 +47,11 @@ func newSubject(kind schema.GroupVersionKind, read Object) *subject {
 	}
 }
 
+// detached returns s for writes that leave the user's object alone, since other goroutines may be reading it.
+func (s *subject) detached() *subject {
+	return &subject{kind: s.kind, owner: s.owner, read: s.read, obj: &metav1.PartialObjectMetadata{}}
+}
+
 func (s *subject) reference() corev1.ObjectReference {
 	o := s.owner
 	return corev1.ObjectReference{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, UID: o.UID}
@@ -182,8 +187,6 @@ func (s *subject) setFinalizer(ctx context.Context, w writer, name string, prese
 	if err != nil {
 		return fmt.Errorf("saving finalizer %s: %w", name, err)
 	}
-	w.pass.mu.Lock() // Ensure may be called from several goroutines
-	defer w.pass.mu.Unlock()
 	if slices.Contains(s.obj.GetFinalizers(), name) != present {
 		s.obj.SetFinalizers(edit(s.obj.GetFinalizers()))
 	}
@@ -223,8 +226,6 @@ func (s *subject) patchOnce(ctx context.Context, w writer, like Object, subresou
 	if err := w.mergePatch(ctx, wr, body, live.GetResourceVersion()); err != nil {
 		return err
 	}
-	w.pass.mu.Lock()
-	defer w.pass.mu.Unlock()
 	if s.obj.GetResourceVersion() == live.GetResourceVersion() { // so that the user's next write is no conflict
 		s.obj.SetResourceVersion(reply.ResourceVersion)
 	}

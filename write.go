@@ -231,6 +231,7 @@ func (w writer) readLive(ctx context.Context, wr *write) (Object, error) {
 	if err != nil {
 		return nil, err
 	}
+	w.pass.hide(obj)
 	return obj.(Object), nil
 }
 

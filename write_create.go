@@ -95,9 +95,10 @@ func isRefusal(err error) bool {
 }
 
 // wasAnswered reports whether err says that the server is done with the request.
+// A 5xx without a Status is a proxy's, which cannot know.
 func wasAnswered(err error) bool {
-	_, refused := errors.AsType[*apierrors.StatusError](err)
-	return refused && !apierrors.IsTimeout(err)
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && !apierrors.IsTimeout(err) && (refusal.ErrStatus.Code < http.StatusInternalServerError || !apierrors.IsUnexpectedServerError(err))
 }
 
 // An unansweredCreate may yet be committed. Until that is settled its key must

@@ -29,7 +29,9 @@ func (w writer) edit(ctx context.Context, obj Object, change func() error, opts 
 			}
 		}
 		before := deepCopy(obj)
-		if err := change(); err != nil {
+		w.pass.hide(before)
+		err = change()
+		if w.pass.hide(obj); err != nil {
 			return err
 		}
 		if err = w.sendEdit(ctx, wr, before); !apierrors.IsConflict(err) {

@@ -2,15 +2,17 @@ package cache
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/settle-k8s/settle/internal/queue"
-	"github.com/settle-k8s/settle/internal/store"
 	"github.com/settle-k8s/settle/internal/wire"
 )
 
@@ -43,59 +45,70 @@ func (c *Cache) CatchUp() {
 
 // lag is whether a partition still owes a catch-up.
 type lag struct {
-	mu    sync.Mutex
-	over  chan struct{} // nil unless it does
-	again bool          // another was asked for since the current one began
+	mu      sync.Mutex
+	news    chan struct{} // nil unless it does; closed when the fields change
+	again   bool          // another was asked for since the current one began
+	failure error         // of the latest attempt
 }
 
 // begin reports whether the caller must start the work.
 func (l *lag) begin() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.again = l.over != nil; !l.again {
-		l.over = make(chan struct{})
+	if l.again = l.news != nil; !l.again {
+		l.news = make(chan struct{})
 	}
 	return !l.again
 }
 
-// finish reports whether nothing more is owed.
-func (l *lag) finish() bool {
+// attempted takes an attempt's result, and reports whether nothing more is owed.
+func (l *lag) attempted(err error) (done bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.again {
-		l.again = false
-		return false
+	close(l.news)
+	done = err == nil && !l.again
+	if l.news, l.again, l.failure = nil, false, err; !done {
+		l.news = make(chan struct{})
 	}
-	close(l.over)
-	l.over = nil
-	return true
+	return done
 }
 
 func (p *partition) awaitCatchUp(ctx context.Context) error {
-	p.lag.mu.Lock()
-	over := p.lag.over
-	p.lag.mu.Unlock()
-	if over == nil {
-		return nil
-	}
-	select {
-	case <-over:
-		return nil
-	case <-p.stopped:
-		return errStopped
-	case <-ctx.Done():
-		return fmt.Errorf("waiting for %s to catch up after a change of Lease: %w", p.kind.gvk.Kind, context.Cause(ctx))
+	for {
+		p.lag.mu.Lock()
+		news, failure := p.lag.news, p.lag.failure
+		p.lag.mu.Unlock()
+		if news == nil {
+			return nil
+		}
+		if !apierrors.IsForbidden(failure) { // which waiting does not mend
+			select {
+			case <-news:
+				continue
+			case <-p.stopped:
+				return errStopped
+			case <-ctx.Done():
+				failure = errors.Join(context.Cause(ctx), failure)
+			}
+		}
+		return fmt.Errorf("waiting for %s to catch up after a change of Lease: %w", p.kind.gvk.Kind, failure)
 	}
 }
 
 func (p *partition) catchUp(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; {
-		if p.reach(ctx) != nil { // the reflector logs what is wrong with the kind or the server
-			sleep(ctx, queue.Backoff(failures, maxCatchUpBackoff))
-			failures++
-		} else if p.lag.finish() {
+		err := p.reach(ctx)
+		if p.lag.attempted(err) {
 			return
 		}
+		if err == nil || ctx.Err() != nil {
+			continue
+		}
+		if failures == 0 {
+			p.kind.cache.Log.Warn("Cannot catch up after a change of Lease; will keep trying", "kind", p.kind.gvk.Kind, "error", err)
+		}
+		sleep(ctx, queue.Backoff(failures, maxCatchUpBackoff))
+		failures++
 	}
 }
 
@@ -121,14 +134,14 @@ func (p *partition) reach(ctx context.Context) error {
 
 // compare lists metadata, and fetches what the store has in an older version or not at all.
 func (p *partition) compare(ctx context.Context) error {
-	listed := map[types.NamespacedName]struct{}{}
+	listed := sets.New[types.NamespacedName]()
 	var behind []types.NamespacedName
 	metadata := p.Selection
 	metadata.Format = wire.Format{Protobuf: true, MetadataOnly: true}
 	version, err := p.kind.cache.Client.List(ctx, metadata, func(obj wire.Object) error {
 		m, err := obj.Meta()
 		key := keyOf(m)
-		listed[key] = struct{}{}
+		listed.Insert(key)
 		if e, _ := p.store.Get(key); e == nil || !atLeast(e.ResourceVersion(), m.ResourceVersion) {
 			behind = append(behind, key)
 		}
@@ -137,11 +150,6 @@ func (p *partition) compare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.eachKey(store.Query{}, func(key types.NamespacedName) {
-		if _, ok := listed[key]; !ok {
-			p.store.SawAbsent(key, version)
-		}
-	})
 	var fetches errgroup.Group
 	fetches.SetLimit(catchUpFetchers)
 	for _, key := range behind {
@@ -150,8 +158,7 @@ func (p *partition) compare(ctx context.Context) error {
 	if err := fetches.Wait(); err != nil {
 		return err
 	}
-	// The watch has yet to replay the gap, with objects that came and went in it.
-	p.store.Bookmark(version)
+	p.store.SkipTo(version, listed)
 	return nil
 }
 

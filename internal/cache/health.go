@@ -18,6 +18,7 @@ type health struct {
 	mu      sync.Mutex
 	synced  bool
 	err     error
+	denial  error // the server's latest no, until an attempt succeeds
 	changed chan struct{}
 }
 
@@ -27,6 +28,9 @@ func (h *health) set(err error) (recovered bool) {
 	defer h.mu.Unlock()
 	recovered = err == nil && h.err != nil && h.refusal() != nil
 	h.synced, h.err = h.synced || err == nil, err
+	if err == nil || apierrors.IsForbidden(err) || meta.IsNoMatchError(err) {
+		h.denial = err
+	}
 	if h.changed != nil {
 		close(h.changed)
 		h.changed = nil
@@ -54,10 +58,10 @@ func (h *health) refusal() error {
 		return errFirstList
 	case !h.synced && apierrors.IsTooManyRequests(h.err): // the server's own cache is still filling
 		return errFirstList
-	case !h.synced, apierrors.IsForbidden(h.err), meta.IsNoMatchError(h.err):
+	case !h.synced:
 		return h.err
 	}
-	return nil
+	return h.denial
 }
 
 // state returns why reads are refused, and the latest failure.

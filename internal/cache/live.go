@@ -17,7 +17,7 @@ import (
 // getLive asks the server, and passes the answer on to the stores, so that a
 // later cached read does not go back in time.
 func (c *Cache) getLive(ctx context.Context, r Read, key types.NamespacedName) (runtime.Object, error) {
-	resource, err := c.Client.Resolve(ctx, r.Kind)
+	resource, err := c.resolveLive(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func (c *Cache) unserved(gvk schema.GroupVersionKind, err error) error {
 
 // listLive lists into a store of its own, so that live and cached lists mean the same.
 func (c *Cache) listLive(ctx context.Context, r Read, q store.Query) (*store.Store, store.Query, error) {
-	resource, err := c.Client.Resolve(ctx, r.Kind)
+	resource, err := c.resolveLive(ctx, r)
 	if err != nil {
 		return nil, q, err
 	}
@@ -118,6 +118,16 @@ func (c *Cache) listLive(ctx context.Context, r Read, q store.Query) (*store.Sto
 		}
 	}
 	return s, q, nil
+}
+
+// resolveLive finds r's resource, or else has the kind's arrival wake r's pass.
+func (c *Cache) resolveLive(ctx context.Context, r Read) (wire.Resource, error) {
+	resource, err := c.Client.Resolve(ctx, r.Kind)
+	if err != nil {
+		r.Run.Unreadable(r.Kind)
+		c.watchIfTracked(r)
+	}
+	return resource, err
 }
 
 // watchIfTracked returns the watch that a live read needs in order to wake its pass later.

@@ -74,9 +74,14 @@ func Of(kind schema.GroupKind, child metav1.Object) (Owner, bool) {
 	return m.Owner, ok
 }
 
+// Refers reports whether any of child's references names uid.
+func Refers(child metav1.Object, uid types.UID) bool {
+	return slices.ContainsFunc(child.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == uid })
+}
+
 // Names reports whether any of child's references, or its marker, names uid.
 func Names(kind schema.GroupKind, child metav1.Object, uid types.UID) bool {
-	if slices.ContainsFunc(child.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == uid }) {
+	if Refers(child, uid) {
 		return true
 	}
 	m, ok := MarkerOf(kind, child)
@@ -94,9 +99,20 @@ func (o Owner) Reference(child metav1.Object) error {
 		return fmt.Errorf("%s is already controlled by %s %s, and can have only one controller", child.GetName(), other.Kind, other.Name)
 	}
 	ref := metav1.OwnerReference{APIVersion: o.APIVersion, Kind: o.Kind, Name: o.Name, UID: o.UID, Controller: new(true), BlockOwnerDeletion: new(true)}
-	others := slices.DeleteFunc(slices.Clone(child.GetOwnerReferences()), func(r metav1.OwnerReference) bool { return r.UID == o.UID })
-	child.SetOwnerReferences(append(others, ref))
+	child.SetOwnerReferences(append(o.others(child), ref))
 	return nil
+}
+
+// Unreference removes child's references to o.
+func (o Owner) Unreference(child metav1.Object) { child.SetOwnerReferences(o.others(child)) }
+
+func (o Owner) others(child metav1.Object) (refs []metav1.OwnerReference) {
+	for _, ref := range child.GetOwnerReferences() {
+		if ref.UID != o.UID {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
 }
 
 // Mark gives child a marker for o.

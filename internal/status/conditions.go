@@ -104,11 +104,16 @@ func Repair(c, saved *metav1.Condition) {
 	if c.LastTransitionTime.IsZero() {
 		c.LastTransitionTime = metav1.NewTime(time.Now().Truncate(time.Second))
 	}
-	probe := metav1.Condition{Type: "Probe", Status: c.Status, Reason: c.Reason, LastTransitionTime: c.LastTransitionTime}
-	if len(metavalidation.ValidateCondition(probe, field.NewPath("condition"))) > 0 {
+	if !IsReason(c.Reason) {
 		c.Reason, c.Message = "InvalidReason", fmt.Sprintf("reason %q must be one CamelCase word: %s", Cut(c.Reason, 100), c.Message)
 	}
 	c.Message = Cut(c.Message, maxMessage)
+}
+
+// IsReason reports whether the server takes text as a condition's reason.
+func IsReason(text string) bool {
+	probe := metav1.Condition{Type: "Probe", Status: metav1.ConditionTrue, Reason: text, LastTransitionTime: metav1.Now()}
+	return len(metavalidation.ValidateCondition(probe, field.NewPath("condition"))) == 0
 }
 
 // Cut returns text as valid UTF-8 of at most limit bytes, marking a cut with an ellipsis.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/settle-k8s/settle/internal/wire"
 )
@@ -39,6 +40,13 @@ var stories = map[string]string{
 		put a:1@11
 		put a:1@13
 		put a:1@14       => a:1@13>a:1@14`,
+	"a skip removes what the watch has yet to see go, and spares what is newer": `
+		put a:1@11       => +a:1@11
+		put b:2@12       => +b:2@12
+		saw c:3@21       => +c:3@21
+		skip-to a@20     => -b:2@12
+		put d:4@15
+		version 20`,
 	"a late reply does not undo what the watch reported": `
 		put a:1@11       => +a:1@11
 		remove a:1@12    => -a:1@11
@@ -200,6 +208,8 @@ func (s *stage) act(action string) {
 		must(s.t, s.store.Remove(object))
 	case "bookmark":
 		s.store.Bookmark(argument)
+	case "skip-to":
+		s.store.SkipTo(version, sets.New(keyOf(name)))
 	case "saw":
 		must(s.t, s.store.Saw(object))
 	case "absent":

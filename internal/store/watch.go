@@ -2,6 +2,7 @@ package store
 
 import (
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/settle-k8s/settle/internal/wire"
 )
@@ -38,6 +39,24 @@ func (s *Store) Bookmark(resourceVersion string) {
 	defer s.writing.Unlock()
 	s.advance(resourceVersion)
 	s.absences.expire(s.version)
+}
+
+// SkipTo moves the watch to a version at which exactly the present keys existed, and
+// removes the others. The caller has brought those keys up to date. It is one step,
+// or the watch could slip in an object whose deletion is then skipped.
+func (s *Store) SkipTo(resourceVersion string, present sets.Set[types.NamespacedName]) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	var absent []types.NamespacedName
+	for slot := range s.postings.ascend(everything, types.NamespacedName{}) {
+		if key := slot.entry.Key(); !present.Has(key) {
+			absent = append(absent, key)
+		}
+	}
+	for _, key := range absent {
+		s.noteAbsent(key, resourceVersion)
+	}
+	s.advance(resourceVersion)
 }
 
 // Version returns where the watch stands. It is empty before the first list ends.

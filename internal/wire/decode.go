@@ -10,7 +10,12 @@ import (
 // Decode fills into, which must be fresh, as apimachinery's decoders would, and sets its apiVersion
 // and kind. Protobuf needs the kind's generated type or PartialObjectMetadata; JSON fits any type,
 // unstructured included. into never aliases Data, and errors never quote the object's values.
-func (o Object) Decode(kind schema.GroupVersionKind, into runtime.Object) error {
+func (o Object) Decode(kind schema.GroupVersionKind, into runtime.Object) (err error) {
+	defer func() {
+		if recover() != nil { // its value may quote the object's
+			err = fmt.Errorf("decoding it into %T panics; mend that type's own Unmarshal methods", into)
+		}
+	}()
 	decode := decodeJSON
 	if o.Encoding == Protobuf {
 		decode = decodeProtobuf
