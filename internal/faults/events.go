@@ -49,7 +49,7 @@ func readProtobufEvent(body io.Reader) (event, error) {
 		return event{}, err
 	}
 	frame := bytes.NewBuffer(length[:])
-	if _, err := io.CopyN(frame, body, int64(binary.BigEndian.Uint32(length[:]))); err == io.EOF {
+	if _, err := io.CopyN(frame, body, int64(binary.BigEndian.Uint32(length[:]))); errors.Is(err, io.EOF) {
 		return event{}, io.ErrUnexpectedEOF
 	} else if err != nil {
 		return event{}, err

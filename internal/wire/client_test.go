@@ -392,7 +392,7 @@ func TestPaging(t *testing.T) {
 	if version, err := list(collect, pages); version != "7" || err != nil || got != `{"a":1}{"b":2}` {
 		t.Errorf("%s at %q, %v", got, version, err)
 	}
-	if _, err := list(func(Object) error { return io.EOF }, pages); err != io.EOF {
+	if _, err := list(func(Object) error { return io.EOF }, pages); err != io.EOF { //nolint:errorlint // It must come back as it is.
 		t.Errorf("the caller's error became %v", err)
 	}
 	pages["last"] = pages["empty"]

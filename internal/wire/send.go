@@ -105,7 +105,7 @@ func (c *Client) attempt(ctx context.Context, call call) (*response, error) {
 		resp.close()
 		return nil, err
 	}
-	answer, err := c.http.Do(req)
+	answer, err := c.http.Do(req) //nolint:bodyclose // resp takes it over.
 	if err != nil {
 		err = &connectionError{server: &c.base, err: resp.explain(err), sent: progress.mayHaveSent(err)}
 		resp.close()

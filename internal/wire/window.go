@@ -52,7 +52,7 @@ func (w *window) need(n int) error {
 
 // atEnd waits for the next byte, and reports whether the stream ended cleanly instead.
 func (w *window) atEnd() bool {
-	return w.need(1) != nil && w.err == io.EOF
+	return w.need(1) != nil && w.err == io.EOF //nolint:errorlint // A wrapped EOF is a broken connection.
 }
 
 // more reads at least one byte. The end of the stream is [io.ErrUnexpectedEOF].
@@ -69,7 +69,7 @@ func (w *window) more() error {
 			return nil
 		}
 	}
-	if w.err == io.EOF {
+	if w.err == io.EOF { //nolint:errorlint // As in atEnd.
 		return io.ErrUnexpectedEOF
 	}
 	return w.err
