@@ -87,13 +87,20 @@ func (s *subject) rebase(fresh Object, stored bool) error {
 func rebaseStatus(before, after, live Object) (merged, current patch.Object, err error) {
 	var statuses [3]patch.Object
 	for i, obj := range []Object{before, after, live} {
-		whole, err := content(obj)
-		if err != nil {
+		if statuses[i], err = statusContent(obj); err != nil {
 			return nil, nil, err
 		}
-		statuses[i], _ = whole["status"].(patch.Object)
 	}
 	return patch.Rebase(statuses[0], statuses[1], statuses[2]), statuses[2], nil
+}
+
+// statusContent returns obj's status as decoded JSON.
+func statusContent(obj Object) (patch.Object, error) {
+	lean := shallowCopy(obj)
+	lean.SetManagedFields(nil) // which are slow to convert
+	whole, err := content(lean)
+	fields, _ := whole["status"].(patch.Object)
+	return fields, err
 }
 
 func (s *subject) saveStatus(ctx context.Context, w writer) error {
@@ -129,8 +136,7 @@ func (s *subject) saveStatus(ctx context.Context, w writer) error {
 // withRequiredZeros adds the zero fields of obj's status that merged lacks. They look
 // unchanged, but their Go type does not omit them, and so the schema may require them.
 func withRequiredZeros(merged patch.Object, obj Object) patch.Object {
-	whole, _ := content(obj) // it has just been converted
-	typed, _ := whole["status"].(patch.Object)
+	typed, _ := statusContent(obj) // it has just been converted
 	merged = maps.Clone(merged)
 	for name, value := range typed {
 		if _, present := merged[name]; !present && merged != nil && value != nil && reflect.ValueOf(value).IsZero() {

@@ -54,7 +54,7 @@ func (m Manager) UpToDate(intent *unstructured.Unstructured, live Live) bool {
 		if u, ok := live.(*unstructured.Unstructured); ok {
 			s.live = u.Object
 		} else {
-			s.live, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(live) // without it the answer is a safe no
+			s.live, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(withoutManagedFields(live)) // without it the answer is a safe no
 		}
 		for i, entry := range entries {
 			if i != at {
@@ -63,6 +63,15 @@ func (m Manager) UpToDate(intent *unstructured.Unstructured, live Live) bool {
 		}
 		return s
 	}))
+}
+
+// withoutManagedFields returns a shallow copy of a typed object. They would be most of the cost of converting it.
+func withoutManagedFields(live Live) Live {
+	dup := reflect.New(reflect.TypeOf(live).Elem())
+	dup.Elem().Set(reflect.ValueOf(live).Elem())
+	lean := dup.Interface().(Live)
+	lean.SetManagedFields(nil)
+	return lean
 }
 
 // fields is a node of a FieldsV1 tree. Its keys are "f:name" for a field,
