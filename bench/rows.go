@@ -81,6 +81,7 @@ func tables(p plan) []table {
 			{title: "Dependency tracking: CPU per pass", metric: "parts/tracking cpu", unit: seconds},
 			{title: "CPU to receive " + objects + " Pods and keep nothing", metric: "parts/sync floor", unit: seconds},
 			{title: "CPU to receive one event at a time and keep nothing", metric: "parts/event floor", unit: seconds},
+			{title: "Time to make a StatefulSet by apply, against a create", metric: "apply/apply", over: "apply/create", unit: factor},
 		}},
 		{"Sharding and the record of passes", []row{
 			{title: "Passes a second, one replica", metric: "shards/rate of 1", unit: count},

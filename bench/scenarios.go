@@ -44,7 +44,7 @@ func scenarios(p plan) []scenario {
 		databaseScenario(),
 	}
 	if !p.Quick {
-		all = append(all, largeScenario(p), partsScenario(), shardScenario(), explainScenario())
+		all = append(all, largeScenario(p), partsScenario(), applyScenario(), shardScenario(), explainScenario())
 	}
 	return all
 }
