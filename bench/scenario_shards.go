@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/bench/internal/usage"
 )
 
 const (
@@ -61,7 +62,7 @@ func timeReplicas(ctx context.Context, t *trial, keys []settle.Key, replicas int
 		if err := pollUntil(ctx, func() bool {
 			var ready float64
 			for _, m := range managers {
-				if ready += gauge(m, "settle_objects"); gauge(m, "settle_shards_held") != float64(shardCount/replicas) || gauge(m, "workqueue_depth") > 0 {
+				if ready += usage.Gauge(m.Metrics(), "settle_objects"); usage.Gauge(m.Metrics(), "settle_shards_held") != float64(shardCount/replicas) || usage.Gauge(m.Metrics(), "workqueue_depth") > 0 {
 					return false
 				}
 			}
@@ -86,17 +87,4 @@ func timeReplicas(ctx context.Context, t *trial, keys []settle.Key, replicas int
 		err = fmt.Errorf("%d replicas made %d passes for %d keys", replicas, passes.Load(), len(keys))
 	}
 	return took, err
-}
-
-// gauge returns the sum of a gauge's series.
-func gauge(m *settle.Manager, name string) (sum float64) {
-	families, _ := m.Metrics().Gather() // what it could not gather counts as zero
-	for _, family := range families {
-		for _, series := range family.GetMetric() {
-			if family.GetName() == name {
-				sum += series.GetGauge().GetValue()
-			}
-		}
-	}
-	return sum
 }

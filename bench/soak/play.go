@@ -44,7 +44,7 @@ func (s *stage) faults() []fault {
 	}
 }
 
-// play has faults strike in turn. The first round of them fills what is bounded, such as the hot set,
+// play has faults strike in turn. The first round of them fills what is bounded, such as buffers,
 // so growth is measured from the rest that follows it.
 func (s *stage) play(ctx context.Context) (r result, err error) {
 	r = result{plan: s.plan, faults: map[string]int{}}
@@ -75,7 +75,7 @@ func (s *stage) play(ctx context.Context) (r result, err error) {
 }
 
 // unsettle changes objects while each fault strikes once, and then in turn until end. It returns after a rest.
-func (s *stage) unsettle(ctx context.Context, random *rand.Rand, end time.Time, r *result) (usage, error) {
+func (s *stage) unsettle(ctx context.Context, random *rand.Rand, end time.Time, r *result) (footprint, error) {
 	changing, stopChanging := context.WithCancel(ctx)
 	defer stopChanging()
 	changes, chooser := make(chan int, 1), rand.New(rand.NewPCG(random.Uint64(), 0))
@@ -83,7 +83,7 @@ func (s *stage) unsettle(ctx context.Context, random *rand.Rand, end time.Time, 
 	for i, faults := 0, s.faults(); i < len(faults) || time.Now().Before(end); i++ {
 		f := faults[i%len(faults)]
 		if err := errors.Join(sleep(ctx, respite), f.strike(ctx, random)); err != nil {
-			return usage{}, fmt.Errorf("%s: %w", f.name, err)
+			return footprint{}, fmt.Errorf("%s: %w", f.name, err)
 		}
 		r.faults[f.name]++
 	}

@@ -17,7 +17,7 @@ type process struct {
 
 	mu     sync.Mutex
 	writes []write
-	usage  []usage
+	usage  []footprint
 }
 
 func startProcess(kubeconfig string, log *os.File) (*process, error) {
@@ -63,7 +63,7 @@ func (p *process) take(n note) {
 	}
 }
 
-func (p *process) notes() ([]write, []usage) {
+func (p *process) notes() ([]write, []footprint) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.writes, p.usage

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/bench/internal/usage"
 	"github.com/settle-k8s/settle/internal/lease"
 )
 
@@ -35,8 +36,8 @@ const (
 
 // A note is one line that a replica prints.
 type note struct {
-	Write *write `json:",omitempty"`
-	Usage *usage `json:",omitempty"`
+	Write *write     `json:",omitempty"`
+	Usage *footprint `json:",omitempty"`
 }
 
 // A reconciler is as careless as it can be: it ignores its context, so only the Lease's deadline stops its writes.
@@ -70,7 +71,7 @@ func runReplica(kubeconfig string) error {
 	}()
 	r := &reconciler{out: json.NewEncoder(os.Stdout)}
 	if err := errors.Join(
-		mgr.Go("usage", r.reportUsage),
+		mgr.Go("usage", func(ctx context.Context) error { return r.reportUsage(ctx, mgr) }),
 		settle.Register(mgr, settle.Controller[*corev1.ConfigMap]{Name: "rounds", Owns: []settle.Object{&corev1.ServiceAccount{}}, Reconcile: r.reconcile}),
 	); err != nil {
 		return err
@@ -117,16 +118,14 @@ func (r *reconciler) reconcile(ctx context.Context, p *settle.Pass, obj *corev1.
 	return errors.Join(errs...)
 }
 
-func (r *reconciler) reportUsage(ctx context.Context) error {
+func (r *reconciler) reportUsage(ctx context.Context, mgr *settle.Manager) error {
 	for tick := time.Tick(time.Second); ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-tick:
 		}
-		runtime.GC()
-		var memory runtime.MemStats
-		runtime.ReadMemStats(&memory)
-		r.print(note{Usage: &usage{Goroutines: runtime.NumGoroutine(), Heap: memory.HeapAlloc}})
+		hot := usage.Gauge(mgr.Metrics(), "settle_hot_set_bytes")
+		r.print(note{Usage: &footprint{Goroutines: runtime.NumGoroutine(), Heap: uint64(usage.LiveHeap() - hot)}})
 	}
 }

@@ -25,9 +25,9 @@ type write struct {
 	Fenced                  bool // it was refused, since the Lease was lost
 }
 
-type usage struct {
+type footprint struct {
 	Goroutines int
-	Heap       uint64
+	Heap       uint64 // less the hot set, which takes minutes to fill its fixed budget
 }
 
 type result struct {
@@ -37,7 +37,7 @@ type result struct {
 	writes        []write
 	children      int
 	duplicated    []string // an object's name, for each round in which it had several children
-	before, after usage
+	before, after footprint
 }
 
 // overlaps returns the writes of a pass that another process's pass for the same key had overtaken:
@@ -94,7 +94,7 @@ func (r result) String() string {
 Faults: %s
 Writes: %d; refused after a lost Lease %d, under way during a handover %d, begun after one %d
 Children seen: %d; made twice %d
-The first replica at rest, after the first faults and after the last: %d and %d goroutines, %.1f and %.1f MB of heap
+The first replica at rest, after the first faults and after the last: %d and %d goroutines, %.1f and %.1f MB of heap beside the hot set
 `, replicas, shards, r.objects, r.changes, r.duration, strings.Join(faults, ", "),
 		len(r.writes), len(fenced), len(underWay), len(begun), r.children, len(r.duplicated),
 		r.before.Goroutines, r.after.Goroutines, float64(r.before.Heap)/1e6, float64(r.after.Heap)/1e6)

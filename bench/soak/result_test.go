@@ -25,8 +25,8 @@ func TestVerdictFindsEachFailure(t *testing.T) {
 		"a duplicate":                   {result{writes: []write{fenced, successor}, duplicated: []string{"a"}}, "a got a child twice"},
 		"a duplicate within the limit":  {result{writes: []write{underWay, successor}, duplicated: []string{"a"}}, "<nil>"},
 		"two duplicates and one excuse": {result{writes: []write{underWay, successor}, duplicated: []string{"a", "a"}}, "a got a child twice"},
-		"more goroutines":               {result{before: usage{40, 100}, after: usage{60, 100}}, "grew"},
-		"more heap":                     {result{before: usage{40, 100}, after: usage{40, 200}}, "grew"},
+		"more goroutines":               {result{before: footprint{40, 100}, after: footprint{60, 100}}, "grew"},
+		"more heap":                     {result{before: footprint{40, 100}, after: footprint{40, 200}}, "grew"},
 	} {
 		if got := fmt.Sprint(c.verdict()); !strings.Contains(got, c.want) {
 			t.Errorf("%s: got %s, want %q", name, got, c.want)

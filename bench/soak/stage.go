@@ -126,12 +126,12 @@ func (s *stage) change(ctx context.Context, i int) error {
 }
 
 // rest waits until every object is right and the shards are shared evenly, and returns the first replica's usage then.
-func (s *stage) rest(ctx context.Context) (usage, error) {
+func (s *stage) rest(ctx context.Context) (footprint, error) {
 	if err := poll(ctx, func() error { return errors.Join(s.converged(ctx), s.even(ctx)) }); err != nil {
-		return usage{}, fmt.Errorf("it did not converge in %v: %w", patience, err)
+		return footprint{}, fmt.Errorf("it did not converge in %v: %w", patience, err)
 	}
 	_, before := s.live[0].notes()
-	var now []usage
+	var now []footprint
 	err := poll(ctx, func() error {
 		if _, now = s.live[0].notes(); len(now) < len(before)+3 {
 			return errors.New("the first replica has stopped reporting")
@@ -139,7 +139,7 @@ func (s *stage) rest(ctx context.Context) (usage, error) {
 		return nil
 	})
 	if err != nil {
-		return usage{}, err
+		return footprint{}, err
 	}
 	return now[len(now)-1], nil
 }
