@@ -120,8 +120,7 @@ func (j *Journal) Woken(k key, why Why, c track.Change) time.Duration {
 	default:
 		f.wakes = append(f.wakes, wake{why: why, at: time.Now(), change: c})
 	}
-	ownObject := refOf(c) == RefTo(j.kind, k)
-	if f.suspicions == nil || c.Entry() == nil || ownObject && isDeletion(c) {
+	if f.suspicions == nil || c.Entry() == nil {
 		j.mu.Unlock()
 		return 0
 	}
@@ -129,6 +128,10 @@ func (j *Journal) Woken(k key, why Why, c track.Change) time.Duration {
 	_, ours := j.ledger.find(c)
 	j.mu.Unlock()
 
+	ownObject := refOf(c) == RefTo(j.kind, k)
+	if ownObject && isDeletion(c) {
+		return 0
+	}
 	if delay == 0 || ours || c.New == nil {
 		return delay
 	}
