@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -113,10 +112,10 @@ func (u *databaseUser) bringUp(ctx context.Context, count int) error {
 		return err
 	}
 	u.created += count
-	if wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
+	if pollUntil(ctx, func() bool {
 		u.mu.Lock()
 		defer u.mu.Unlock()
-		return len(u.ready) == u.created, nil
+		return len(u.ready) == u.created
 	}) != nil {
 		return fmt.Errorf("waiting for Databases to be Ready: %w", context.Cause(ctx))
 	}
