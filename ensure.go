@@ -19,6 +19,7 @@ import (
 	"github.com/settle-k8s/settle/internal/explain"
 	"github.com/settle-k8s/settle/internal/outcome"
 	"github.com/settle-k8s/settle/internal/owner"
+	"github.com/settle-k8s/settle/internal/patch"
 )
 
 // neverAVersion makes an apply create-only: the server ignores a resourceVersion
@@ -224,7 +225,7 @@ func (e *ensuring) create(ctx context.Context) error {
 }
 
 func (e *ensuring) apply(ctx context.Context, uid types.UID, resourceVersion string) error {
-	body := shallowCopy(e.intent)
+	body := patch.ShallowCopy(e.intent)
 	body.SetUID(uid)
 	body.SetResourceVersion(resourceVersion)
 	return e.pass.writer().sendApply(ctx, e.write, body)

@@ -3,7 +3,6 @@ package settle
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -129,18 +128,4 @@ func content(obj runtime.Object) (map[string]any, error) {
 		return patch.Copy(u.Object), nil
 	}
 	return runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
-}
-
-// shallowCopy returns a copy of obj whose kind and metadata fields can be set without changing obj.
-func shallowCopy(obj Object) Object {
-	if u, ok := obj.(*unstructured.Unstructured); ok {
-		top := maps.Clone(u.Object)
-		if metadata, ok := top["metadata"].(map[string]any); ok {
-			top["metadata"] = maps.Clone(metadata)
-		}
-		return &unstructured.Unstructured{Object: top}
-	}
-	dup := newLike(obj)
-	overwrite(dup, obj)
-	return dup
 }

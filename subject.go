@@ -96,7 +96,7 @@ func rebaseStatus(before, after, live Object) (merged, current patch.Object, err
 
 // statusContent returns obj's status as decoded JSON.
 func statusContent(obj Object) (patch.Object, error) {
-	lean := shallowCopy(obj)
+	lean := patch.ShallowCopy(obj)
 	lean.SetManagedFields(nil) // which are slow to convert
 	whole, err := content(lean)
 	fields, _ := whole["status"].(patch.Object)
@@ -128,7 +128,7 @@ func (s *subject) saveStatus(ctx context.Context, w writer) error {
 	if err != nil {
 		return fmt.Errorf("saving status: %w", err)
 	}
-	s.saved = shallowCopy(s.saved)
+	s.saved = patch.ShallowCopy(s.saved)
 	status.Move(s.saved, deepCopy(s.obj))
 	return nil
 }
@@ -167,7 +167,7 @@ func (s *subject) saveAnnotations(ctx context.Context, w writer) error {
 	if err != nil {
 		return fmt.Errorf("saving annotations: %w", err)
 	}
-	s.saved = shallowCopy(s.saved)
+	s.saved = patch.ShallowCopy(s.saved)
 	s.saved.SetAnnotations(maps.Clone(after))
 	return nil
 }

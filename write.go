@@ -17,6 +17,7 @@ import (
 	"github.com/settle-k8s/settle/internal/apply"
 	"github.com/settle-k8s/settle/internal/cache"
 	"github.com/settle-k8s/settle/internal/owner"
+	"github.com/settle-k8s/settle/internal/patch"
 	"github.com/settle-k8s/settle/internal/wire"
 )
 
@@ -82,7 +83,7 @@ func (wr *write) encodeWhole() (err error) {
 	if cache.IsMetadata(wr.obj) {
 		return fmt.Errorf("%s would send a %s with nothing but metadata; use Edit, Patch or Apply, or a whole object", wr.call, wr.kind.Kind)
 	}
-	body := shallowCopy(wr.obj)
+	body := patch.ShallowCopy(wr.obj)
 	body.GetObjectKind().SetGroupVersionKind(wr.kind)
 	body.SetNamespace(wr.Key.Namespace)
 	body.SetName(wr.Key.Name)

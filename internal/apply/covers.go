@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/settle-k8s/settle/internal/patch"
 )
 
 // A Live object is one that the server holds.
@@ -54,7 +56,9 @@ func (m Manager) UpToDate(intent *unstructured.Unstructured, live Live) bool {
 		if u, ok := live.(*unstructured.Unstructured); ok {
 			s.live = u.Object
 		} else {
-			s.live, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(withoutManagedFields(live)) // without it the answer is a safe no
+			lean := patch.ShallowCopy(live)
+			lean.SetManagedFields(nil)                                            // which are slow to convert
+			s.live, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(lean) // without it the answer is a safe no
 		}
 		for i, entry := range entries {
 			if i != at {
@@ -63,15 +67,6 @@ func (m Manager) UpToDate(intent *unstructured.Unstructured, live Live) bool {
 		}
 		return s
 	}))
-}
-
-// withoutManagedFields returns a shallow copy of a typed object. They would be most of the cost of converting it.
-func withoutManagedFields(live Live) Live {
-	dup := reflect.New(reflect.TypeOf(live).Elem())
-	dup.Elem().Set(reflect.ValueOf(live).Elem())
-	lean := dup.Interface().(Live)
-	lean.SetManagedFields(nil)
-	return lean
 }
 
 // fields is a node of a FieldsV1 tree. Its keys are "f:name" for a field,
