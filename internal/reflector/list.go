@@ -26,7 +26,7 @@ const (
 var errNoEnd = errors.New("the streaming list did not mark its end")
 
 func (r *Reflector) streamList(ctx context.Context) step {
-	if time.Now().Before(r.pageUntil) {
+	if r.cfg.NoBookmarks || time.Now().Before(r.pageUntil) {
 		return step{next: paging}
 	}
 	ctx, hangUp := context.WithCancelCause(ctx)
@@ -119,6 +119,9 @@ func (r *Reflector) pageList(ctx context.Context) step {
 
 func (r *Reflector) commit(listing *store.Listing, version string) {
 	listing.Commit(version)
+	if r.cfg.Listed != nil {
+		r.cfg.Listed()
+	}
 	r.brokenLists = 0
 	r.lists.Add(1)
 	r.noteContact()

@@ -27,9 +27,17 @@ type Config struct {
 	Labels, Fields string                  // selectors
 	Format         wire.Format
 
+	// Resource, if set, stands in for discovery. If the server lacks it, the failure is a NotFound.
+	Resource *wire.Resource
+	// NoBookmarks asks for none. Lists are then paged, since a streaming one ends with a bookmark.
+	NoBookmarks bool
+
 	// Transform, if set, is applied to each object before it is stored. Its
 	// error fails the attempt: to skip the object would be to call it deleted.
 	Transform func(wire.Object) (wire.Object, error)
+
+	// Listed, if set, is called after each list has been committed, before any later change is stored.
+	Listed func()
 
 	// Health, if set, is called with nil when the first list has been stored and
 	// after each recovery, and with the error of each failed attempt. Watches that

@@ -40,6 +40,7 @@ type rig struct {
 
 	observe   func(store.Change)
 	transform func(wire.Object) (wire.Object, error)
+	configure func(*Config)
 
 	mu      sync.Mutex
 	reports []error
@@ -68,11 +69,15 @@ func (r *rig) start(ctx context.Context) (stopped <-chan struct{}) {
 		r.t.Fatalf("%v", err)
 	}
 	r.store = store.New(store.Config{Kind: widgetKind, Observe: r.observe})
-	r.Reflector = newSeeded(Config{Client: client, Store: r.store, Log: log, Kind: widgetKind, Transform: r.transform, Health: func(err error) {
+	cfg := Config{Client: client, Store: r.store, Log: log, Kind: widgetKind, Transform: r.transform, Health: func(err error) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.reports = append(r.reports, err)
-	}}, 1)
+	}}
+	if r.configure != nil {
+		r.configure(&cfg)
+	}
+	r.Reflector = newSeeded(cfg, 1)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

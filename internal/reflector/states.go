@@ -56,7 +56,7 @@ func (r *Reflector) attempt(ctx context.Context, current state) step {
 
 // failed returns the step after an error, which is retry unless the resource is gone.
 func (r *Reflector) failed(err error, retry state) step {
-	if apierrors.IsNotFound(err) {
+	if apierrors.IsNotFound(err) && r.cfg.Resource == nil {
 		// The store stays as it is: a version that is no longer served still has its objects.
 		r.cfg.Client.Forget(r.cfg.Kind)
 		return step{next: resolving, pause: true, failure: wire.NoSuchKind(r.cfg.Kind)}
@@ -65,6 +65,10 @@ func (r *Reflector) failed(err error, retry state) step {
 }
 
 func (r *Reflector) resolve(ctx context.Context) step {
+	if r.cfg.Resource != nil {
+		r.selection.Resource = *r.cfg.Resource
+		return step{next: streaming}
+	}
 	resource, err := r.cfg.Client.Resolve(ctx, r.cfg.Kind)
 	if err != nil {
 		return r.failed(err, resolving)

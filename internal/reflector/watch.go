@@ -36,7 +36,7 @@ func (r *Reflector) watch(ctx context.Context) step {
 	defer hangUp(nil)
 	defer time.AfterFunc(timeout+watchGrace, func() { hangUp(errWatchSilent) }).Stop()
 
-	w, err := r.cfg.Client.Watch(ctx, r.selection, wire.WatchOptions{After: r.cfg.Store.Version(), Timeout: timeout})
+	w, err := r.cfg.Client.Watch(ctx, r.selection, wire.WatchOptions{After: r.cfg.Store.Version(), Timeout: timeout, NoBookmarks: r.cfg.NoBookmarks})
 	switch {
 	case cannotResume(err):
 		return step{next: streaming, pause: true}

@@ -56,11 +56,7 @@ func (e *ObjectError) Error() string {
 func (e *ObjectError) Unwrap() error { return e.Err }
 
 // newEntry returns an entry that has no body yet.
-func (s *Store) newEntry(object wire.Object) (*Entry, error) {
-	meta, err := object.Meta()
-	if err != nil {
-		return nil, err
-	}
+func (s *Store) newEntry(object wire.Object, meta wire.Meta) (*Entry, error) {
 	id := meta.Namespace + meta.Name + string(meta.UID) + meta.ResourceVersion
 	if meta.Name == "" || len(id) > math.MaxUint16 {
 		return nil, errors.New("the server sent an object without a usable name")

@@ -44,6 +44,18 @@ func (s *Store) Get(key types.NamespacedName) (e *Entry, seq uint64) {
 	return e, s.seq
 }
 
+// Snapshot calls use with every entry, sorted by namespace and name. No change is made or observed until
+// it returns, so it can start following Config.Observe without a gap. It must not call the Store.
+func (s *Store) Snapshot(use func([]*Entry)) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	entries := make([]*Entry, 0, s.stats.Objects)
+	for slot := range s.postings.ascend(everything, types.NamespacedName{}) {
+		entries = append(entries, slot.entry)
+	}
+	use(entries)
+}
+
 // List returns the entries that q selects, sorted by namespace and name. Objects for which q's index
 // function failed are left out, and named by the error, which then comes beside the other entries.
 func (s *Store) List(q Query) (entries []*Entry, seq uint64, err error) {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"hash/maphash"
 	"sync"
 	"unsafe"
@@ -24,14 +25,24 @@ type Config struct {
 	// Observe is called for each change, in order, before any reader can see it. It must be quick and
 	// must not call the Store, though it may use entries and queries.
 	Observe func(Change)
+	// Transform, if set, replaces each object on its way in, with no lock held. It may change anything:
+	// the entry takes its key and labels from the result, and is ordered by the original's UID and version.
+	Transform func(wire.Object) (wire.Object, error)
+	// ReportFinal has Change.Final filled in.
+	ReportFinal bool
 }
+
+// ErrSkip is what Config.Transform returns to leave a version out. A DELETED event still removes its key.
+var ErrSkip = errors.New("the version is left out")
 
 // A Change is one key going from Old to New. Old is nil for an addition, and New for a removal.
 // The two may differ in UID.
 type Change struct {
 	Seq      uint64 // rises by one with each change
 	Old, New *Entry
-	Initial  bool // part of the first list
+	Final    *Entry // the object of a DELETED event, which is never stored; see Config.ReportFinal
+	Listed   bool   // part of a list
+	Initial  bool   // part of the first list
 }
 
 // Stats describes a store's content.
@@ -106,9 +117,30 @@ type source struct {
 	listed bool
 }
 
+// receive returns an object as it is to be stored, and the metadata to file it under.
+// With ErrSkip, that is the original's.
+func (s *Store) receive(object wire.Object) (wire.Object, wire.Meta, error) {
+	original, err := object.Meta()
+	if err != nil || s.config.Transform == nil {
+		return object, original, err
+	}
+	if object, err = s.config.Transform(object); err != nil {
+		return object, original, err
+	}
+	meta, err := object.Meta()
+	meta.UID, meta.ResourceVersion = original.UID, original.ResourceVersion
+	return object, meta, err
+}
+
 // offer stores an object if its source admits it.
 func (s *Store) offer(object wire.Object, from source) error {
-	e, err := s.newEntry(object)
+	object, meta, err := s.receive(object)
+	if errors.Is(err, ErrSkip) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	e, err := s.newEntry(object, meta)
 	if err != nil {
 		return err
 	}
@@ -153,8 +185,14 @@ func (s *Store) attempt(e *Entry, object wire.Object, from source, noted int) (m
 // replace makes one change visible: at is nil to add a key, and e is nil to remove one.
 // The caller holds s.writing.
 func (s *Store) replace(at *slot, e *Entry, listed bool) {
+	s.commit(at, Change{New: e, Listed: listed})
+}
+
+// commit is replace for a change whose New, Final and Listed are set.
+func (s *Store) commit(at *slot, c Change) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	e := c.New
 	var old *Entry
 	if at == nil {
 		at = &slot{entry: e}
@@ -167,7 +205,7 @@ func (s *Store) replace(at *slot, e *Entry, listed bool) {
 	s.repost(at, old, e)
 	if e != nil {
 		at.entry, at.learned = e, s.epoch
-		if listed {
+		if c.Listed {
 			at.listed = s.epoch
 		}
 		s.stats.Objects++
@@ -175,7 +213,8 @@ func (s *Store) replace(at *slot, e *Entry, listed bool) {
 	}
 	s.seq++
 	if s.config.Observe != nil {
-		s.config.Observe(Change{Seq: s.seq, Old: old, New: e, Initial: listed && !s.synced})
+		c.Seq, c.Old, c.Initial = s.seq, old, c.Listed && !s.synced
+		s.config.Observe(c)
 	}
 }
 

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"errors"
+
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -19,15 +21,24 @@ func (s *Store) Put(object wire.Object) error {
 
 // Remove takes a DELETED event.
 func (s *Store) Remove(object wire.Object) error {
-	meta, err := object.Meta()
-	if err != nil {
+	object, meta, err := s.receive(object)
+	var final *Entry
+	if err == nil && s.config.ReportFinal {
+		final, err = s.newEntry(object, meta)
+	}
+	if err != nil && !errors.Is(err, ErrSkip) {
 		return err
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	current := s.postings.find(types.NamespacedName{Namespace: meta.Namespace, Name: meta.Name})
 	if current != nil && !before(meta.ResourceVersion, current.entry.ResourceVersion()) {
-		s.replace(current, nil, false)
+		if final != nil && final.refusal() == nil {
+			work := s.borrow()
+			s.compress(final, object.Data, work)
+			s.scratch.Put(work)
+		}
+		s.commit(current, Change{Final: final})
 	}
 	s.advance(meta.ResourceVersion)
 	return nil

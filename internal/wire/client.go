@@ -37,7 +37,11 @@ type Client struct {
 // Unlike client-go, it takes a QPS of zero as no limit and leaves fairness to
 // the server. It asks for gzip unless cfg disables that or the server is on
 // loopback, where compressing costs both ends CPU and saves nothing.
-func New(cfg *rest.Config, log *slog.Logger) (*Client, error) {
+func New(cfg *rest.Config, log *slog.Logger) (*Client, error) { return NewOver(nil, cfg, log) }
+
+// NewOver is New with an HTTP client in place of cfg's connection settings, unless it is nil.
+// Its timeout, like cfg's, does not apply to watches.
+func NewOver(over *http.Client, cfg *rest.Config, log *slog.Logger) (*Client, error) {
 	if cfg == nil {
 		return nil, errors.New("the rest.Config is nil: load one with clientcmd or rest.InClusterConfig")
 	}
@@ -48,18 +52,22 @@ func New(cfg *rest.Config, log *slog.Logger) (*Client, error) {
 		return nil, fmt.Errorf("the API server's address is invalid: %w", err)
 	}
 	base.Path, base.RawPath = strings.TrimRight(base.Path, "/"), ""
-	transport, err := rest.TransportFor(&own)
-	if err != nil {
+	var sender http.Client
+	if over != nil {
+		sender = *over
+	} else if sender.Transport, err = rest.TransportFor(&own); err != nil {
 		return nil, fmt.Errorf("the connection settings for %s are invalid: %w", base.Redacted(), err)
 	}
+	timeout := cmp.Or(sender.Timeout, cfg.Timeout)
+	sender.Timeout = 0
+	if sender.CheckRedirect == nil {
+		// A redirect would carry the credentials elsewhere, and can turn a write into a GET that succeeds.
+		sender.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	}
 	return &Client{
-		http: &http.Client{
-			Transport: transport,
-			// A redirect would carry the credentials elsewhere, and can turn a write into a GET that succeeds.
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		},
+		http:     &sender,
 		base:     *base,
-		timeout:  cfg.Timeout,
+		timeout:  timeout,
 		limiter:  limiterFor(cfg),
 		warnings: warningHandlerFor(cfg, cmp.Or(log, slog.Default())),
 		jsonOnly: wantsJSONOnly(cfg),

@@ -252,6 +252,26 @@ func TestTimeouts(t *testing.T) {
 			t.Errorf("%v after %v, with %v", err, time.Since(start), query)
 		}
 	})
+	inBubble(t, "the same goes for that of a given HTTP client", func(t *testing.T) {
+		c, err := NewOver(&http.Client{Transport: fakeTransport(hang), Timeout: time.Second}, &rest.Config{Host: "http://cluster.test"}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		start := time.Now()
+		if _, err := c.Do(ctx, podRequest("GET")); time.Since(start) != time.Second {
+			t.Errorf("a request gave %v after %v", err, time.Since(start))
+		}
+		w, err := c.Watch(ctx, allPods, WatchOptions{After: "5"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer w.Close()
+		if _, err := w.Next(); time.Since(start) != time.Hour {
+			t.Errorf("a watch gave %v after %v", err, time.Since(start))
+		}
+	})
 	inBubble(t, "a list gives up on a stalled server and not on a slow caller", func(t *testing.T) {
 		start := time.Now()
 		_, err := clientFor(t, rest.Config{}, hang).List(t.Context(), allPods, func(Object) error { time.Sleep(time.Hour); return nil })

@@ -21,6 +21,8 @@ type WatchOptions struct {
 	// Timeout is when the server should end the watch, in whole seconds. Zero
 	// leaves it to the server. Only the context bounds it on this side.
 	Timeout time.Duration
+	// NoBookmarks asks for none. It needs After: a streaming list would never end.
+	NoBookmarks bool
 }
 
 // An Event is a change or a bookmark.
@@ -39,7 +41,7 @@ type Watch struct {
 	read   func(*window) (eventType []byte, obj Object, ok bool, err error)
 }
 
-// Watch opens a watch with bookmarks. It is neither throttled nor retried.
+// Watch opens a watch. It is neither throttled nor retried.
 func (c *Client) Watch(ctx context.Context, s Selection, opts WatchOptions) (*Watch, error) {
 	call, err := c.callOver(s, asMetadata)
 	if err != nil {
@@ -47,7 +49,7 @@ func (c *Client) Watch(ctx context.Context, s Selection, opts WatchOptions) (*Wa
 	}
 	call.unthrottled, call.noRetry, call.endless = true, true, true
 	call.query.Set("watch", "true")
-	call.query.Set("allowWatchBookmarks", "true")
+	call.query.Set("allowWatchBookmarks", strconv.FormatBool(!opts.NoBookmarks))
 	if opts.After != "" {
 		call.query.Set("resourceVersion", opts.After)
 	} else {
