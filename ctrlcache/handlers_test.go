@@ -1,0 +1,311 @@
+package ctrlcache_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	goruntime "runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/settle-k8s/settle/internal/faults"
+)
+
+func TestASlowHandlerDelaysNoOther(t *testing.T) {
+	onBoth(t, func(e *env) {
+		e.put("a", "1")
+		c := e.running(cache.Options{})
+		informer := e.informer(c)
+		slow := (&recorder{e: e, gate: make(chan struct{})}).on(informer, toolscache.HandlerOptions{})
+		quick := e.record(informer)
+		e.put("a", "2")
+		e.put("b", "1")
+		e.delete("a")
+		all := []string{"initial a=1", "a=1 to a=2", "add b=1", "delete a=2"}
+		quick.want(all...)
+		e.wantList(c, "b=1")
+		if !quick.HasSynced() || slow.HasSynced() || toolscache.IsDone(slow.HasSyncedChecker()) {
+			e.Error("only the quick handler should have synced")
+		}
+		close(slow.gate)
+		slow.want(all...)
+		if !slow.HasSynced() || !toolscache.IsDone(slow.HasSyncedChecker()) {
+			e.Error("the slow handler has not synced")
+		}
+	})
+}
+
+func TestABacklogStaysCompressed(t *testing.T) {
+	const versions, size = 200, 20 << 10
+	liveHeap := func() int {
+		var stats goruntime.MemStats
+		goruntime.GC()
+		goruntime.GC()
+		goruntime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	onOurs(t, func(e *env) {
+		informer, gate := e.informer(e.running(cache.Options{})), make(chan struct{})
+		var calls atomic.Int64
+		_, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(any, any) {
+			<-gate
+			calls.Add(1)
+		}})
+		e.must(err)
+		for version := range versions + 1 {
+			e.put("a", fmt.Sprint(version, strings.Repeat("x", size)))
+		}
+		e.pass(0)
+		backlogged := liveHeap()
+		close(gate)
+		e.pass(0)
+		if held := backlogged - liveHeap(); held > versions*size/10 || calls.Load() != versions {
+			e.Errorf("a backlog of %d updates held %d bytes", calls.Load(), held)
+		}
+	})
+}
+
+func TestARemovedHandlerHearsNoMore(t *testing.T) {
+	onBoth(t, func(e *env) {
+		informer := e.informer(e.running(cache.Options{}))
+		removed, kept := e.record(informer), e.record(informer)
+		for range 2 {
+			e.must(informer.RemoveEventHandler(removed.ResourceEventHandlerRegistration))
+		}
+		e.wantError(informer.RemoveEventHandler(kept), "")
+		e.put("a", "1")
+		removed.want()
+		kept.want("add a=1")
+	})
+}
+
+func TestAHandlerSyncsWithItsLastNamespace(t *testing.T) {
+	onBoth(t, func(e *env) {
+		e.put("a", "1")
+		blocked := e.faults.Always(faults.Match{Namespace: "kube-public"}, faults.Block())
+		c := e.running(cache.Options{DefaultNamespaces: map[string]cache.Config{"default": {}, "kube-public": {}}})
+		informer := e.informer(c, cache.BlockUntilSynced(false))
+		r := e.record(informer)
+		ofInformer, ofHandler := informer.HasSyncedChecker().Done(), r.HasSyncedChecker().Done()
+		e.pass(time.Second)
+		r.want("initial a=1")
+		e.wantList(c, "a=1")
+		if informer.HasSynced() || r.HasSynced() || toolscache.IsDone(r.HasSyncedChecker()) {
+			e.Error("it synced without one of its namespaces")
+		}
+		blocked.Lift()
+		<-ofInformer
+		<-ofHandler
+	})
+}
+
+func TestResyncs(t *testing.T) {
+	for name, test := range map[string]struct {
+		opts        cache.Options
+		own         *time.Duration
+		late        bool
+		least, most int // in 100 minutes and a bit
+	}{
+		"not within hours by default": {},
+		"by SyncPeriod":               {opts: cache.Options{SyncPeriod: new(10 * time.Minute)}, least: 9, most: 11},
+		"by the kind's": {least: 4, most: 5, opts: cache.Options{
+			SyncPeriod: new(time.Minute), ByObject: map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {SyncPeriod: new(20 * time.Minute)}},
+		}},
+		"by the namespace's": {least: 4, most: 5, opts: cache.Options{
+			SyncPeriod: new(time.Minute), DefaultNamespaces: map[string]cache.Config{"default": {SyncPeriod: new(20 * time.Minute)}},
+		}},
+		"by the handler's":                    {own: new(25 * time.Minute), least: 4, most: 4},
+		"unless it comes after the start":     {own: new(25 * time.Minute), late: true},
+		"never for a handler that wants none": {opts: cache.Options{SyncPeriod: new(time.Minute)}, own: new(time.Duration(0))},
+		"never with a SyncPeriod of zero":     {opts: cache.Options{SyncPeriod: new(time.Duration(0))}, own: new(time.Minute)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBoth(t, func(e *env) {
+				e.put("a", "1")
+				c := e.cache(test.opts)
+				informer := e.informer(c)
+				if test.late {
+					e.start(c)
+				}
+				r := (&recorder{e: e}).on(informer, toolscache.HandlerOptions{ResyncPeriod: test.own})
+				if !test.late {
+					e.start(c)
+				}
+				r.want("initial a=1")
+				e.pass(101 * time.Minute)
+				calls := r.take()
+				if n := strings.Count(strings.Join(calls, ""), "a=1 to a=1"); n != len(calls) || n < test.least || n > test.most {
+					e.Errorf("got %q, want %d to %d resyncs", calls, test.least, test.most)
+				}
+			})
+		})
+	}
+}
+
+// A handler that saw part of a relist would let the client's read-your-writes option trust all of it.
+func TestHandlersHearOfARelistOnlyWhenItIsWhole(t *testing.T) {
+	onOurs(t, func(e *env) {
+		for _, name := range []string{"changed", "gone", "same"} {
+			e.put(name, "1")
+		}
+		c := e.running(cache.Options{})
+		informer := e.informer(c)
+		early := e.record(informer)
+		early.take()
+
+		held := e.faults.Always(configMaps(), faults.HoldEvents())
+		e.put("changed", "2")
+		e.put("brief", "1")
+		e.put("new", "1")
+		e.delete("gone")
+		e.faults.Always(configMaps(), faults.SwallowListEnd())
+		e.faults.ExpireWatches(configMaps())
+		held.Lift()
+		e.pass(5 * time.Second)
+		e.wantList(c, "brief=1 changed=2 gone=1 new=1 same=1")
+		early.want()
+		late := e.record(informer)
+		late.want("initial gone=1", "initial same=1", "initial changed=1")
+
+		e.delete("brief")
+		e.pass(time.Minute) // it falls back to a paged list
+		for _, r := range []*recorder{early, late} {
+			r.want("delete tombstone gone=1", "changed=1 to changed=2", "add new=1", "same=1 to same=1")
+		}
+	})
+}
+
+func TestTheClientReadsItsWrites(t *testing.T) {
+	onBoth(t, func(e *env) {
+		c := e.running(cache.Options{})
+		consistent, err := client.New(e.cfg, client.Options{Cache: &client.CacheOptions{Reader: c, EnableReadYourWritesConsistency: new(true)}})
+		e.must(err)
+		e.wantList(consistent, "")
+		e.faults.Always(configMaps(), faults.DelayEvents(3*time.Second))
+
+		cm := configMap("a", "1")
+		e.must(consistent.Create(e.ctx, cm))
+		e.wantList(c, "") // the cache alone lags
+		e.wantList(consistent, "a=1")
+
+		cm.Data["value"] = "2"
+		e.must(consistent.Update(e.ctx, cm))
+		if e.must(consistent.Get(e.ctx, keyOf("a"), cm)); describe(cm) != "a=2" {
+			e.Errorf("after the update it read %s", describe(cm))
+		}
+
+		e.must(consistent.Delete(e.ctx, cm))
+		e.wantList(c, "a=2")
+		if err := consistent.Get(e.ctx, keyOf("a"), cm); !apierrors.IsNotFound(err) {
+			e.Errorf("after the delete it got %v", err)
+		}
+
+		// The events of these writes are lost, so only a relist shows them.
+		e.must(consistent.Create(e.ctx, configMap("b", "1")))
+		e.wantList(consistent, "b=1")
+		e.must(consistent.Delete(e.ctx, configMap("b", "")))
+		e.must(consistent.Create(e.ctx, configMap("c", "1")))
+		e.faults.ExpireWatches(configMaps())
+		e.wantList(consistent, "c=1")
+	})
+}
+
+func TestATransformRunsOncePerVersion(t *testing.T) {
+	onOurs(t, func(e *env) {
+		var runs atomic.Int64
+		e.put("a", "1")
+		c := e.running(cache.Options{DefaultTransform: transforming(func(obj client.Object) {
+			obj.(*corev1.ConfigMap).Data["value"] += fmt.Sprint("/", runs.Add(1))
+			obj.SetResourceVersion("")
+		})})
+		first, second := e.record(e.informer(c)), e.record(e.informer(c))
+		e.put("a", "2")
+		e.pass(5 * time.Minute) // the watch is resumed several times
+		e.wantList(c, "a=2/2")
+		e.delete("a")
+		for _, r := range []*recorder{first, second} {
+			r.want("initial a=1/1", "a=1/1 to a=2/2", "delete a=2/3")
+		}
+	})
+}
+
+func TestAVersionThatATransformRefusesIsLeftOut(t *testing.T) {
+	refuseBad := func(obj any) (any, error) {
+		if obj.(*corev1.ConfigMap).Data["value"] == "bad" {
+			return nil, errors.New("refused")
+		}
+		return obj, nil
+	}
+	play := func(e *env) *recorder {
+		c := e.running(cache.Options{DefaultTransform: refuseBad})
+		r := e.record(e.informer(c))
+		e.put("a", "1")
+		e.put("a", "bad")
+		e.put("b", "1")
+		r.want("add a=1", "add b=1")
+		e.wantList(c, "a=1 b=1")
+		return r
+	}
+	onBoth(t, func(e *env) { play(e) })
+	t.Run("but its deletion is not", func(t *testing.T) {
+		onOurs(t, func(e *env) {
+			r := play(e)
+			e.delete("a")
+			r.want("delete tombstone a=1")
+		})
+	})
+}
+
+func TestATransformMustKeepTheType(t *testing.T) {
+	for _, result := range []any{nil, (*corev1.ConfigMap)(nil), &corev1.Secret{}} {
+		onOurs(t, func(e *env) {
+			e.put("a", "1")
+			c := e.running(cache.Options{DefaultTransform: func(any) (any, error) { return result, nil }})
+			ctx, cancel := context.WithTimeout(e.ctx, time.Second)
+			defer cancel()
+			e.wantError(c.Get(ctx, keyOf("a"), &corev1.ConfigMap{}), "make it return a *v1.ConfigMap")
+		})
+	}
+}
+
+func TestAnUndecodableObjectAffectsOnlyItself(t *testing.T) {
+	for _, transform := range []toolscache.TransformFunc{nil, cache.TransformStripManagedFields()} {
+		onOurs(t, func(e *env) {
+			e.installWidgets()
+			put := func(name string, size any) *unstructured.Unstructured {
+				w := &unstructured.Unstructured{Object: map[string]any{"size": size}}
+				w.SetGroupVersionKind(widgetKind())
+				w.SetNamespace("default")
+				w.SetName(name)
+				e.must(e.user.Apply(e.ctx, client.ApplyConfigurationFromUnstructured(w), client.FieldOwner("test")))
+				return w
+			}
+			put("bad", "secret")
+			put("good", int64(1))
+			c := e.running(cache.Options{Scheme: newScheme(), DefaultTransform: transform})
+			informer, err := c.GetInformerForKind(e.ctx, widgetKind())
+			e.must(err)
+			r := e.record(informer)
+			r.want("initial good=1")
+			e.must(c.Get(e.ctx, keyOf("good"), &Widget{}))
+			for _, err := range []error{c.Get(e.ctx, keyOf("bad"), &Widget{}), c.List(e.ctx, &WidgetList{})} {
+				if e.wantError(err, "Widget default/bad"); strings.Contains(err.Error(), "secret") {
+					e.Errorf("the error quotes a value: %v", err)
+				}
+			}
+
+			put("bad", int64(2))
+			e.must(e.user.Delete(e.ctx, put("good", "secret")))
+			r.want("add bad=2", "delete tombstone good=0")
+		})
+	}
+}
