@@ -25,7 +25,6 @@ import (
 const (
 	defaultLeaseDuration = 15 * time.Second
 	maxShards            = 256
-	podNamespaceFile     = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 	// releaseGrace is how long a shutdown waits for its Leases to be released.
 	releaseGrace = 3 * time.Second
 )
@@ -53,11 +52,10 @@ func newLeadership(m *Manager, cfg *rest.Config) (*leadership, error) {
 		Before: m.cache.CatchUp, Moved: m.moved,
 	}
 	if config.Namespace == "" {
-		namespace, err := os.ReadFile(podNamespaceFile)
-		if err != nil {
+		var inPod bool
+		if config.Namespace, inPod = podNamespace(); !inPod {
 			return nil, errors.New("outside a Pod, the Lease needs a namespace; set Options.LeaseNamespace or --leader-election-namespace")
 		}
-		config.Namespace = strings.TrimSpace(string(namespace))
 	}
 	switch {
 	case config.Duration < 3*time.Second || config.Duration%time.Second != 0:

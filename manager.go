@@ -14,6 +14,7 @@ import (
 	"github.com/settle-k8s/settle/internal/cache"
 	"github.com/settle-k8s/settle/internal/events"
 	"github.com/settle-k8s/settle/internal/explain"
+	"github.com/settle-k8s/settle/internal/hooks"
 	"github.com/settle-k8s/settle/internal/metrics"
 	"github.com/settle-k8s/settle/internal/serve"
 	"github.com/settle-k8s/settle/internal/store"
@@ -24,12 +25,14 @@ import (
 // A Manager runs controllers, tasks and background functions over one shared
 // cache. Several managers can share a process; they share nothing else.
 type Manager struct {
+	webhookHost
 	opts       Options
 	kinds      kinds
 	wire       *wire.Client
 	cache      *cache.Cache
 	leadership *leadership // nil without leader election
 	metrics    *metrics.Set
+	webhooks   *hooks.Server
 	recorder   *explain.Recorder
 	tracer     trace.Tracer     // nil without a provider
 	events     *events.Recorder // set by Run; nil in a dry run
@@ -83,6 +86,9 @@ func NewManager(cfg *rest.Config, opts Options) (*Manager, error) {
 		Client: m.wire, Scheme: opts.Scheme, Log: opts.Logger, Hot: store.NewHotSet(opts.HotSetBytes),
 		Scope: scope, Observe: m.observe, Failed: m.watchFailed, Recovered: m.recovered,
 	})
+	if err := m.hostWebhooks(); err != nil {
+		return nil, err
+	}
 	if m.leadership, err = newLeadership(m, cfg); err != nil {
 		return nil, err
 	}

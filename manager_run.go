@@ -36,6 +36,11 @@ func (m *Manager) Run(ctx context.Context) error {
 		return errors.New("this manager has run before; make a new one with NewManager")
 	}
 	defer m.wire.Close()
+	stopWebhooks, err := m.startWebhooks()
+	if err != nil {
+		return err
+	}
+	defer stopWebhooks()
 	stopServers, err := m.startServers()
 	if err != nil {
 		return err

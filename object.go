@@ -68,8 +68,12 @@ func (k *kinds) of(obj Object) (schema.GroupVersionKind, error) {
 
 // kindOf returns the kind that T stands for. A generic T needs named, which the caller sets through setting.
 func kindOf[T Object](k *kinds, named schema.GroupVersionKind, setting string) (schema.GroupVersionKind, error) {
-	var like T
-	switch goType := reflect.TypeFor[T](); {
+	return k.ofType(reflect.TypeFor[T](), named, setting)
+}
+
+func (k *kinds) ofType(goType reflect.Type, named schema.GroupVersionKind, setting string) (schema.GroupVersionKind, error) {
+	like, _ := reflect.Zero(goType).Interface().(runtime.Object)
+	switch {
 	case goType.Kind() != reflect.Pointer:
 		return named, fmt.Errorf("%v is not a pointer to an object type; use one such as *corev1.Service", goType)
 	case isGeneric(like) && (named.Kind == "" || named.Version == ""):

@@ -89,8 +89,19 @@ type Options struct {
 	// Secrets aside, to whoever can connect.
 	DebugAddress string
 
-	// DryRun makes the manager advisory. It takes no Lease and emits no Event, and
-	// each write, also of its Client, is logged with what it would change and not stored.
+	// WebhookAddress serves what package webhook registered, over TLS. If it is empty,
+	// webhooks are served only to a local cluster, on loopback. "0" turns them off.
+	WebhookAddress string
+	// WebhookCertDir holds their tls.crt and tls.key, and may change while they are served.
+	// If it is empty, the manager keeps a certificate of its own in a Secret, renews
+	// it, and has the webhook configurations and CRDs that name its Service trust it.
+	WebhookCertDir string
+	// WebhookService is that Service, as NAMESPACE/NAME, or as a NAME in the Pod's
+	// namespace. If empty, it is the manager's Name followed by "-webhook".
+	WebhookService string
+
+	// DryRun makes the manager advisory. It takes no Lease, emits no Event and serves no webhook,
+	// and each write, also of its Client, is logged with what it would change and not stored.
 	DryRun bool
 }
 

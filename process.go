@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"k8s.io/client-go/rest"
@@ -32,6 +33,10 @@ func (o *Options) BindFlags(fs *flag.FlagSet) {
 	fs.StringVar(&o.HealthAddress, "health-probe-bind-address", o.HealthAddress, "serve /healthz and /readyz at this `address`, such as :8081")
 	fs.StringVar(&o.DebugAddress, "debug-bind-address", o.DebugAddress, "serve the debug page and settle explain at this `address`; :8082 means loopback")
 	fs.StringVar(&o.PprofAddress, "pprof-bind-address", o.PprofAddress, "serve Go's profiles at this `address`; :8083 means loopback")
+
+	fs.StringVar(&o.WebhookAddress, "webhook-bind-address", o.WebhookAddress, "serve webhooks at this `address`, such as :9443; by default only to a local cluster")
+	fs.StringVar(&o.WebhookCertDir, "webhook-cert-path", o.WebhookCertDir, "the `directory` with the webhooks' tls.crt and tls.key; by default the operator makes its own")
+	fs.StringVar(&o.WebhookService, "webhook-service", o.WebhookService, "the Service that leads to the webhooks, as `[NAMESPACE/]NAME`; by default the operator's name and -webhook")
 }
 
 // LoadConfig finds the cluster: in o.Kubeconfig if it is set, or else in
@@ -62,4 +67,10 @@ func SignalContext() context.Context {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	return ctx
+}
+
+// podNamespace returns the namespace of the Pod that this process runs in.
+func podNamespace() (namespace string, inPod bool) {
+	text, err := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+	return strings.TrimSpace(string(text)), err == nil
 }

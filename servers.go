@@ -18,6 +18,9 @@ import (
 // maxStuckPasses is how many passes of one controller may hang before a restart is the lesser evil.
 const maxStuckPasses = 100
 
+// webhookCheck is among the ready checks only while webhooks are served, but its name is always taken.
+const webhookCheck = "webhooks"
+
 // Metrics returns the registry that is served at Options.MetricsAddress.
 // Register your own collectors with it, or gather from it to serve it yourself.
 func (m *Manager) Metrics() *prometheus.Registry { return m.metrics.Registry }
@@ -41,7 +44,7 @@ func (m *Manager) addCheck(checks *[]serve.Check, name string, check func(contex
 		return fmt.Errorf("check %q is nil; pass a function", name)
 	}
 	return m.beforeRun("check "+name, func() error {
-		if slices.ContainsFunc(*checks, func(c serve.Check) bool { return c.Name == name }) {
+		if name == webhookCheck || slices.ContainsFunc(*checks, func(c serve.Check) bool { return c.Name == name }) {
 			return fmt.Errorf("there is already a check named %q; give this one another name", name)
 		}
 		*checks = append(*checks, serve.Check{Name: name, Run: check})
@@ -62,11 +65,12 @@ func (m *Manager) checkWorkers(context.Context) error {
 }
 
 // checkCaches fails until each controller can read its own kind. A standby is
-// ready too, or a rolling update would wait for ever.
+// ready too, or a rolling update would wait for ever. So is a replica that cannot read
+// a kind which it converts, or its Service would never bring it the conversions.
 func (m *Manager) checkCaches(context.Context) error {
 	var errs []error
 	for _, r := range m.runners {
-		if r.isTask() {
+		if r.isTask() || m.webhooks.Converts(r.kind.GroupKind()) {
 			continue
 		}
 		if err := m.cache.StatsOf(r.kind).Unreadable; err != nil {

@@ -1,4 +1,4 @@
-// Package serve runs a manager's HTTP servers: probes, metrics and profiles.
+// Package serve runs a manager's HTTP servers: probes, metrics, profiles and webhooks.
 package serve
 
 import (
@@ -27,6 +27,8 @@ type Server struct {
 	Private bool
 	Handler http.Handler
 	TLS     *tls.Config
+	// Bound, if set, is told the port, which the system chooses for an address that ends in ":0".
+	Bound func(port int)
 }
 
 // Off reports whether address turns a server off.
@@ -49,6 +51,9 @@ func (s Server) Start(log *slog.Logger) (stop func(), err error) {
 		return nil, fmt.Errorf("cannot serve %s; choose another address in %s: %w", s.Name, s.Setting, err)
 	}
 	log.Info("Serving "+s.Name, "address", listener.Addr().String())
+	if address, ok := listener.Addr().(*net.TCPAddr); ok && s.Bound != nil {
+		s.Bound(address.Port)
+	}
 	if s.TLS != nil {
 		listener = tls.NewListener(listener, s.TLS)
 	}

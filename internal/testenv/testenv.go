@@ -1,4 +1,4 @@
-// Package testenv finds the outside programs that some of the project's tests need.
+// Package testenv holds what the project's tests share: finding outside programs, and waiting.
 package testenv
 
 import (
