@@ -31,7 +31,7 @@ type Options struct {
 	// Dir is where the cluster is saved and reopened from. If it is empty,
 	// nothing is kept.
 	Dir string
-	// Manifests are applied before Start returns.
+	// Manifests are applied before Start returns, with loopback URLs for their webhooks' Services.
 	Manifests []manifest.Object
 	// Progress is told about the one-time build of the control plane. Nil means standard error.
 	Progress io.Writer
@@ -40,13 +40,16 @@ type Options struct {
 // A Cluster is a running local cluster.
 type Cluster struct {
 	*controlplane.ControlPlane
-	stopNodes func() // nil without nodes
+	stopNodes   func() // nil without nodes
+	hasWebhooks bool
 }
 
 // Start returns a cluster that is ready for use. ctx bounds only the start: the
 // cluster runs until Stop, or until this program ends in any way.
 func Start(ctx context.Context, opts Options) (*Cluster, error) {
-	crds, others := manifest.SplitCRDs(opts.Manifests)
+	objects, hasWebhooks := localize(opts.Manifests)
+	crds, others := manifest.SplitCRDs(objects)
+	var rewriting rewriter
 	plane, err := controlplane.Start(ctx, controlplane.Options{
 		Bare:               opts.Bare,
 		WithoutControllers: opts.WithoutControllers,
@@ -54,22 +57,38 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 		Progress:           opts.Progress,
 		// The garbage collector looks for kinds when it starts, and then only every 30 seconds.
 		BeforeControllers: func(ctx context.Context, admin *rest.Config) error {
-			return manifest.Apply(ctx, admin, crds)
+			return errors.Join(rewriting.install(ctx, admin), manifest.Apply(ctx, admin, crds))
 		},
 	})
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{ControlPlane: plane}
+	c := &Cluster{ControlPlane: plane, hasWebhooks: hasWebhooks}
 	if !opts.Bare && !opts.WithoutNodes {
 		if err := c.startNodes(ctx, opts.WithoutControllers); err != nil {
 			return nil, errors.Join(fmt.Errorf("starting the simulated nodes: %w", err), c.Stop())
 		}
 	}
-	if err := manifest.Apply(ctx, c.Config(), others); err != nil {
+	if err := errors.Join(manifest.Apply(ctx, plane.Config(), others), rewriting.await(ctx)); err != nil {
 		return nil, errors.Join(err, c.Stop())
 	}
 	return c, nil
+}
+
+// Apply applies more manifests, as Start does.
+func (c *Cluster) Apply(ctx context.Context, objects []manifest.Object) error {
+	objects, _ = localize(objects)
+	return manifest.Apply(ctx, c.Config(), objects)
+}
+
+// Config returns a new configuration for the administrator. If the manifests have
+// webhooks, a request that needs one waits a while for an operator to serve it.
+func (c *Cluster) Config() *rest.Config {
+	cfg := c.ControlPlane.Config()
+	if c.hasWebhooks {
+		cfg.Wrap(awaitWebhooks)
+	}
+	return cfg
 }
 
 // startNodes has the simulation stand in for those of upstream's node controllers that are off.
