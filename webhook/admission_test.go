@@ -1,0 +1,197 @@
+package webhook_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/rest"
+
+	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/webhook"
+)
+
+func testDefaultKeepsTheRest(e *env) {
+	e.operator(settle.Options{}, webhook.Admission[*Gadget]{Default: func(_ context.Context, _ *webhook.Request, g *Gadget) error {
+		g.Spec.Colour, g.Spec.Box.Width, g.Spec.Size = "red", 3, g.Spec.Size+2
+		g.Spec.Parts[1].Height = 4
+		g.Spec.Parts = append([]Box{{Width: 9, Height: 9}}, g.Spec.Parts...)
+		return nil
+	}}).start()
+
+	// It is used at once: the request waits until the webhook is served.
+	g := e.parse(`{apiVersion: example.com/v1, kind: Gadget, metadata: {namespace: default, name: defaulted},
+		spec: {size: 9007199254740993, weight: 1000m, newer: {a: []}, parts: [{width: 1, newer: x}, {width: 2, newer: z}]}}`)
+	e.ok(e.user.Create(e.Context(), g))
+	spec, err := json.Marshal(g.Object["spec"])
+	e.ok(err)
+	e.ok(same(string(spec), `{"box":{"width":3},"colour":"red","newer":{"a":[]},`+
+		`"parts":[{"height":9,"width":9},{"newer":"x","width":1},{"height":4,"newer":"z","width":2}],"size":9007199254740995,"weight":"1000m"}`))
+}
+
+func strict() webhook.Admission[*Gadget] {
+	spec := field.NewPath("spec")
+	return webhook.Admission[*Gadget]{
+		Default: func(_ context.Context, _ *webhook.Request, g *Gadget) error {
+			if g.Spec.Colour == "" {
+				g.Spec.Colour = "red"
+			}
+			return nil
+		},
+		Validate: func(_ context.Context, req *webhook.Request, g *Gadget) error {
+			req.Warn("%s by %s, dry run %t", req.Operation, req.User.Username, req.DryRun)
+			var invalid field.ErrorList
+			if g.Spec.Size < 0 {
+				invalid = append(invalid, field.Invalid(spec.Child("size"), g.Spec.Size, "cannot be negative"))
+			}
+			if g.Spec.Colour == "plaid" {
+				return fmt.Errorf("looking up the colour: %w", apierrors.NewNotFound(corev1.Resource("configmaps"), "plaid"))
+			}
+			return invalid.ToAggregate()
+		},
+		ValidateUpdate: func(_ context.Context, _ *webhook.Request, before, after *Gadget) error {
+			if before.Spec.Colour != after.Spec.Colour {
+				return field.Forbidden(spec.Child("colour"), "cannot change")
+			}
+			return nil
+		},
+		ValidateDelete: func(_ context.Context, _ *webhook.Request, g *Gadget) error {
+			if g.Labels["keep"] != "" {
+				return errors.New("it is labelled to be kept")
+			}
+			return nil
+		},
+	}
+}
+
+func (e *env) patch(obj settle.Object, merge string) error {
+	return e.user.Patch(e.Context(), obj, types.MergePatchType, []byte(merge))
+}
+
+func causes(err error) (fields string) {
+	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsInvalid(err) {
+		for _, cause := range refusal.ErrStatus.Details.Causes {
+			fields += cause.Field + " "
+		}
+	}
+	return fields
+}
+
+func testValidation(e *env) {
+	o := e.operator(settle.Options{}, strict()).start()
+	err := e.user.Create(e.Context(), &Gadget{ObjectMeta: named("bad"), Spec: GadgetSpec{Size: -1}}, settle.DryRun())
+	e.ok(errors.Join(same(causes(err), "spec.size "), says(err, "cannot be negative"), says(e.warnings, "CREATE by admin, dry run true")))
+
+	err = e.user.Create(e.Context(), &Gadget{ObjectMeta: named("bad"), Spec: GadgetSpec{Colour: "plaid"}})
+	e.ok(errors.Join(same(apierrors.ReasonForError(err), metav1.StatusReasonForbidden), says(err, "looking up the colour")))
+
+	err = e.user.Create(e.Context(), e.parse(`{apiVersion: example.com/v1, kind: Gadget, metadata: {namespace: default, name: bad}, spec: {size: large}}`))
+	e.ok(says(err, "denied", "/spec/size"))
+
+	g := &Gadget{ObjectMeta: named("good")}
+	e.ok(e.user.Create(e.Context(), g))
+	e.ok(same(causes(e.patch(g, `{"spec": {"size": -1, "colour": "blue"}}`)), "spec.size spec.colour "))
+	e.ok(e.patch(g, `{"metadata": {"labels": {"keep": "yes"}}}`))
+	e.ok(says(e.warnings, "UPDATE by admin, dry run false"))
+
+	e.ok(says(e.user.Delete(e.Context(), g), "labelled to be kept"))
+	e.ok(e.patch(g, `{"metadata": {"labels": null}}`))
+	e.ok(e.user.Delete(e.Context(), g))
+
+	const path = `webhook="/validate-example-com-v1-gadget"}`
+	e.ok(says(o.get("metrics", "/metrics"),
+		`controller_runtime_webhook_requests_total{code="200",`+path+" 8\n", "controller_runtime_webhook_latency_seconds_count{"+path+" 8\n",
+		"controller_runtime_webhook_requests_in_flight{"+path, "settle_webhook_certificate_expiry_timestamp_seconds 1."))
+}
+
+func testOldObjectsCanGo(e *env) {
+	lax := e.operator(settle.Options{}, webhook.Admission[*Gadget]{ValidateDelete: strict().ValidateDelete}).start()
+	old := &Gadget{ObjectMeta: named("old"), Spec: GadgetSpec{Size: -1}}
+	old.Finalizers = []string{"example.com/a"}
+	unreadable := e.parse(`{apiVersion: example.com/v1, kind: Gadget, metadata: {namespace: default, name: unreadable}, spec: {size: large}}`)
+	e.ok(errors.Join(e.user.Create(e.Context(), old), e.user.Create(e.Context(), unreadable)))
+	lax.stop()
+
+	e.operator(settle.Options{}, strict()).start()
+	e.ok(e.user.Delete(e.Context(), old))
+	e.ok(says(e.patch(old, `{"metadata": {"finalizers": null, "labels": {"smuggled": "in"}}}`), "cannot be negative"))
+	e.ok(e.patch(old, `{"metadata": {"finalizers": null}}`))
+	_, err := settle.Get[*Gadget](e.Context(), e.user, settle.KeyOf(old))
+	e.ok(same(apierrors.IsNotFound(err), true))
+
+	e.ok(says(e.patch(unreadable, `{"spec": {"size": -1}}`), "cannot be negative"))
+	e.ok(e.patch(unreadable, `{"spec": {"size": 1}}`))
+	e.ok(says(e.warnings, "the change was not checked"))
+}
+
+func testPanic(e *env) {
+	const password = "correct horse"
+	o := e.operator(settle.Options{}, allowing())
+	e.ok(webhook.Register(o.Manager, webhook.Admission[*corev1.Secret]{Validate: func(_ context.Context, req *webhook.Request, s *corev1.Secret) error {
+		if req.Warn("weak: %s", s.Data["password"]); s.Name == "panic" {
+			panic("cannot parse " + string(s.Data["password"]))
+		}
+		return field.Invalid(field.NewPath("data"), string(s.Data["password"]), "is weak")
+	}}))
+	o.start()
+	create := func(name string) error {
+		secret := &corev1.Secret{ObjectMeta: named(name), StringData: map[string]string{"password": password}}
+		secret.Labels = map[string]string{"checked": "yes"}
+		return e.user.Create(e.Context(), secret)
+	}
+	panicked, invalid := create("panic"), create("weak")
+	e.ok(errors.Join(says(panicked, "denied the request: panic: cannot parse [redacted]"), says(invalid, "is weak"), says(o.log, "A webhook panicked", "admission_test.go")))
+	if all := fmt.Sprintf("%v %#v %v %v", panicked, invalid.(*apierrors.StatusError).ErrStatus.Details, o.log, e.warnings); strings.Contains(all+invalid.Error(), password) { //nolint:errorlint // it is not wrapped
+		e.Errorf("the password shows in: %s", all)
+	}
+	e.ok(says(o.get("metrics", "/metrics"), "controller_runtime_webhook_panics_total 1\n"))
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	manager := func() *settle.Manager {
+		mgr, err := settle.NewManager(&rest.Config{Host: "https://127.0.0.1:0"}, settle.Options{Name: "gadgets", Scheme: gadgetScheme()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return mgr
+	}
+	options := func(opts settle.Options) error {
+		opts.Name = "gadgets"
+		_, err := settle.NewManager(&rest.Config{Host: "https://127.0.0.1:0"}, opts)
+		return err
+	}
+	taken := manager()
+	if err := errors.Join(webhook.Register(taken, allowing()), webhook.RegisterConversion(taken, betaConversion())); err != nil {
+		t.Fatal(err)
+	}
+	for want, err := range map[string]error{
+		"is nil":                   webhook.Register(nil, allowing()),
+		"has no function":          webhook.Register(manager(), webhook.Admission[*Gadget]{}),
+		"Admission.Kind":           webhook.Register(manager(), webhook.Admission[*unstructured.Unstructured]{}),
+		"AddToScheme":              webhook.Register(manager(), webhook.Admission[*gadget[int]]{}),
+		"already registered":       webhook.Register(taken, allowing()),
+		"already has a conversion": webhook.RegisterConversion(taken, betaConversion()),
+		"set both":                 webhook.RegisterConversion(manager(), webhook.Conversion[*Gadget, *BetaGadget]{}),
+		"is already v1":            webhook.RegisterConversion(taken, idle[*BetaGadget, *AlphaGadget]()),
+		"two versions of one kind": webhook.RegisterConversion(manager(), idle[*Gadget, *corev1.Pod]()),
+		"but no address":           options(settle.Options{WebhookCertDir: "certs"}),
+		"NAMESPACE/NAME":           options(settle.Options{WebhookService: "a/b/c"}),
+	} {
+		if err := says(err, want); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func idle[Hub, Spoke settle.Object]() webhook.Conversion[Hub, Spoke] {
+	return webhook.Conversion[Hub, Spoke]{ToHub: func(Spoke, Hub) error { return nil }, FromHub: func(Hub, Spoke) error { return nil }}
+}

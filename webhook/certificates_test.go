@@ -1,0 +1,260 @@
+package webhook_test
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/cert"
+
+	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/internal/endpoint"
+	"github.com/settle-k8s/settle/internal/hooks"
+	"github.com/settle-k8s/settle/internal/testenv"
+	"github.com/settle-k8s/settle/internal/wire"
+	"github.com/settle-k8s/settle/webhook"
+)
+
+// defaultConfigMaps installs a webhook for the ConfigMaps that traffic sends.
+func (e *env) defaultConfigMaps(config registrationv1.WebhookClientConfig) *registrationv1.MutatingWebhookConfiguration {
+	configuration := &registrationv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "configmaps-"},
+		Webhooks: []registrationv1.MutatingWebhook{{
+			Name: "configmaps.example.com", ClientConfig: config, SideEffects: new(registrationv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
+			ObjectSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"test": e.label()}},
+			Rules: []registrationv1.RuleWithOperations{{
+				Operations: []registrationv1.OperationType{registrationv1.Create},
+				Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"}},
+			}},
+		}},
+	}
+	e.ok(e.user.Create(e.Context(), configuration))
+	return configuration
+}
+
+func (e *env) label() string { return fmt.Sprintf("%p", e) }
+
+// admit returns what the webhook put in a new ConfigMap.
+func (e *env) admit() (string, error) {
+	cm := &corev1.ConfigMap{ObjectMeta: named("probe")}
+	cm.Labels = map[string]string{"test": e.label()}
+	err := e.user.Create(e.Context(), cm, settle.DryRun())
+	return cm.Data["by"], err
+}
+
+// traffic waits until admission works. From then until the test ends, it must never fail.
+// more returns after the next few admissions.
+func (e *env) traffic() (more func()) {
+	admitted := func() error {
+		by, err := e.admit()
+		return errors.Join(err, same(by, "webhook"))
+	}
+	testenv.Eventually(e, admitted)
+	var count atomic.Int64
+	var sender sync.WaitGroup
+	sender.Go(func() {
+		for range time.Tick(10 * time.Millisecond) {
+			if err := admitted(); e.Context().Err() != nil {
+				return
+			} else if err != nil {
+				e.Errorf("admission %d failed: %v", count.Load(), err)
+			}
+			count.Add(1)
+		}
+	})
+	e.Cleanup(sender.Wait)
+	return func() {
+		want := count.Load() + 20
+		testenv.Eventually(e, func() error { return same(count.Load() >= want, true) })
+	}
+}
+
+// handshake makes a new connection, as an API server that has just started would.
+func handshake(address string, bundle []byte) error {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(bundle)
+	conn, err := tls.Dial("tcp", address, &tls.Config{RootCAs: roots})
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+func testMountedRotation(e *env) {
+	dir := e.TempDir()
+	issue := func() (chain []byte, mount func()) {
+		chain, key, err := cert.GenerateSelfSignedCertKey("localhost", []net.IP{net.IPv4(127, 0, 0, 1)}, nil) // with a CA of its own
+		e.ok(err)
+		return chain, func() { // as the kubelet does
+			version, err := os.MkdirTemp(dir, "..version")
+			e.ok(errors.Join(err, os.WriteFile(filepath.Join(version, "tls.crt"), chain, 0o600), os.WriteFile(filepath.Join(version, "tls.key"), key, 0o600)))
+			e.ok(errors.Join(os.Symlink(version, filepath.Join(dir, "..next")), os.Rename(filepath.Join(dir, "..next"), filepath.Join(dir, "..data"))))
+		}
+	}
+	current, mount := issue()
+	mount()
+	e.ok(errors.Join(os.Symlink("..data/tls.crt", filepath.Join(dir, "tls.crt")), os.Symlink("..data/tls.key", filepath.Join(dir, "tls.key"))))
+
+	o := e.operator(settle.Options{WebhookAddress: "127.0.0.1:0", WebhookCertDir: dir}, allowing())
+	e.ok(webhook.Register(o.Manager, webhook.Admission[*corev1.ConfigMap]{Default: func(_ context.Context, _ *webhook.Request, cm *corev1.ConfigMap) error {
+		cm.Data = map[string]string{"by": "webhook"}
+		return nil
+	}}))
+	address := o.start().awaitReady().address("webhooks")
+	configuration := e.defaultConfigMaps(registrationv1.WebhookClientConfig{URL: new("https://" + address + "/mutate--v1-configmap"), CABundle: current})
+	more := e.traffic()
+	trust := func(bundle []byte) { // each bundle makes the API server connect anew
+		e.ok(e.user.Edit(e.Context(), configuration, func() error { configuration.Webhooks[0].ClientConfig.CABundle = bundle; return nil }))
+		more()
+	}
+	for range 2 {
+		next, mount := issue()
+		trust(slices.Concat(current, next))
+		mount()
+		e.ok(errors.Join(handshake(address, next), says(handshake(address, current), "unknown authority")))
+		more()
+		trust(next)
+		current = next
+	}
+}
+
+func testSelfMadeRotation(e *env) {
+	service, path := settle.Key{Namespace: "default", Name: "rotating"}, "/mutate--v1-configmap"
+	configuration := e.defaultConfigMaps(registrationv1.WebhookClientConfig{URL: new(endpoint.Endpoint{Service: service, Path: path}.LocalURL(endpoint.Unserved))})
+	var replicas []*operator
+	for range 3 {
+		o := &operator{e: e, log: &transcript{}}
+		log := slog.New(slog.NewTextHandler(o.log, nil))
+		client, err := wire.New(e.cfg, log)
+		e.ok(err)
+		server := hooks.New(hooks.Config{Client: client, Log: log, Registry: prometheus.NewRegistry(), FieldManager: "replica", Overlap: 3 * time.Second})
+		e.ok(server.AddAdmission(hooks.Mutate, schema.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}, func(context.Context, *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
+			return &admissionv1.AdmissionResponse{Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: []byte(`[{"op": "add", "path": "/data", "value": {"by": "webhook"}}]`)}
+		}))
+		o.stop, err = server.Start()
+		e.ok(err)
+		e.Cleanup(o.stop)
+		replicas = append(replicas, o)
+	}
+	// trusted reports whether the configuration has the Secret's bundle alone, and every replica passes it.
+	var secret *corev1.Secret
+	trusted := func() (err error) {
+		if secret, err = settle.Get[*corev1.Secret](e.Context(), e.user, settle.Key{Namespace: "default", Name: "rotating-certificate"}); err != nil {
+			return err
+		}
+		configuration, err = settle.Get[*registrationv1.MutatingWebhookConfiguration](e.Context(), e.user, settle.KeyOf(configuration))
+		e.ok(err)
+		bundle := configuration.Webhooks[0].ClientConfig.CABundle
+		err = errors.Join(same(string(bundle), string(secret.Data["ca.crt"])), same(strings.Count(string(bundle), "BEGIN CERTIFICATE"), 1))
+		for _, o := range replicas {
+			err = errors.Join(err, handshake(o.address("webhooks"), bundle))
+		}
+		return err
+	}
+	testenv.Eventually(e, trusted)
+	more := e.traffic()
+	for range 2 {
+		old := secret
+		e.ok(e.user.Delete(e.Context(), old))
+		testenv.Eventually(e, func() error {
+			err := trusted()
+			return errors.Join(err, same(err == nil && slices.Equal(secret.Data["tls.key"], old.Data["tls.key"]), false))
+		})
+		more()
+	}
+	var logs string
+	for _, o := range replicas {
+		logs += o.log.String()
+	}
+	// One creation, and three steps for each replacement, however many replicas tried.
+	e.ok(errors.Join(same(strings.Count(logs, "Stored the webhooks' certificate"), 7), same(strings.Count(logs, "level=WARN"), 0)))
+}
+
+func (e *env) endpoints(kind schema.GroupVersionKind, name string) []endpoint.Endpoint {
+	e.Helper()
+	obj, err := settle.Get[*unstructured.Unstructured](e.Context(), e.user, settle.Key{Name: name}, settle.OfKind(kind))
+	e.ok(err)
+	return endpoint.In(obj)
+}
+
+func testInjection(e *env) {
+	o := e.operator(settle.Options{}, allowing()).start().awaitReady()
+	validating := endpoint.ConfigurationKinds()[1]
+	served := func(by *operator) func() error {
+		return func() (err error) {
+			for _, at := range slices.Concat(e.endpoints(validating, "gadgets")[1:], e.endpoints(endpoint.CRDKind(), gadgetCRD().GetName())) {
+				address := by.address("webhooks")
+				err = errors.Join(err, same(fmt.Sprint("127.0.0.1:", at.Port), address), handshake(address, at.CABundle))
+			}
+			return err
+		}
+	}
+	e.ok(served(o)())
+	if other := e.endpoints(validating, "gadgets")[0]; other.Port != endpoint.Unserved || len(other.CABundle) > 0 {
+		e.Errorf("another Service's webhook was changed: %+v", other)
+	}
+
+	e.ok(e.user.Patch(e.Context(), &registrationv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "gadgets"}},
+		types.JSONPatchType, []byte(`[{"op": "remove", "path": "/webhooks/1/clientConfig/caBundle"}]`)))
+	testenv.Eventually(e, served(o))
+
+	later := e.operator(settle.Options{}, allowing()).start().awaitReady()
+	e.ok(served(later)())
+	later.stop()
+	testenv.Eventually(e, served(o))
+	o.stop()
+	e.ok(same(e.endpoints(validating, "gadgets")[1].Port, endpoint.Unserved))
+}
+
+func testForeignSecret(e *env) {
+	secret := &corev1.Secret{ObjectMeta: named("foreign-certificate"), StringData: map[string]string{"tls.crt": "theirs"}}
+	e.ok(e.user.Create(e.Context(), secret))
+	o := e.operator(settle.Options{WebhookAddress: "127.0.0.1:0", WebhookService: "default/foreign"}, allowing()).start()
+	for _, step := range []struct{ says, then string }{
+		{"made by something else", `{"metadata": {"labels": {"settle-k8s.github.io/webhook-certificate": "2"}}}`},
+		{"of a later settle", `{}`},
+	} {
+		testenv.Eventually(e, func() error { return says(o.get("probes", "/readyz"), "500", step.says) })
+		e.ok(errors.Join(e.patch(secret, step.then), same(string(secret.Data["tls.crt"]), "theirs")))
+	}
+	e.ok(e.user.Delete(e.Context(), secret))
+	e.ok(says(o.awaitReady().log, "another Service", "gadget-system/hooks"))
+}
+
+func testLaterInstalls(e *env) {
+	policies := schema.GroupVersionKind{Group: "admissionregistration.k8s.io", Version: "v1", Kind: "MutatingAdmissionPolicy"}
+	if _, err := settle.List[*unstructured.Unstructured](e.Context(), e.user, settle.OfKind(policies)); err != nil {
+		e.Skipf("this takes a MutatingAdmissionPolicy: %v", err)
+	}
+	text, err := os.ReadFile("testdata/gadgets.yaml")
+	e.ok(err)
+	for range 2 { // the second time, the Service meets the URL
+		for _, document := range strings.Split(strings.NewReplacer("gadgets", "gizmos", "Gadget", "Gizmo").Replace(string(text)), "---") {
+			obj := e.parse(document)
+			e.ok(e.user.Apply(e.Context(), obj))
+			for _, at := range endpoint.In(obj) {
+				e.ok(errors.Join(same(at.Local, true), same(at.Port, endpoint.Unserved), same(at.Service.Namespace, "gadget-system"), says(document, "path: "+at.Path+"}")))
+			}
+			e.ok(same(len(endpoint.In(obj)), strings.Count(document, "clientConfig")))
+		}
+	}
+}
