@@ -38,8 +38,10 @@ func withLabels(others map[string]string, db *v1.Database) map[string]string {
 	})
 }
 
+func serviceHost(db *v1.Database) string { return db.Name + "." + db.Namespace + ".svc" }
+
 func primary(db *v1.Database) string {
-	return fmt.Sprintf("%s-0.%s.%s.svc", db.Name, db.Name, db.Namespace)
+	return fmt.Sprintf("%s-%d.%s", db.Name, db.Status.PrimaryMember, serviceHost(db))
 }
 
 func mutateSecret(secret *corev1.Secret) {
@@ -73,12 +75,13 @@ func mutateStatefulSet(sts *appsv1.StatefulSet, db *v1.Database, secret *corev1.
 			},
 		}}
 	}
-	spec.Replicas = new(db.Spec.Members)
+	spec.Replicas = new(max(db.Spec.Members, db.Status.PrimaryMember+1))
 	spec.PersistentVolumeClaimRetentionPolicy = &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{
 		WhenScaled:  appsv1.DeletePersistentVolumeClaimRetentionPolicyType,
 		WhenDeleted: appsv1.RetainPersistentVolumeClaimRetentionPolicyType,
 	}
 	spec.Template.Labels = withLabels(spec.Template.Labels, db)
+	spec.Template.Labels["app.kubernetes.io/version"] = db.Status.Version
 	metav1.SetMetaDataAnnotation(&spec.Template.ObjectMeta, "db.example.com/secret-uid", string(secret.UID))
 
 	pod := &spec.Template.Spec
@@ -102,7 +105,7 @@ func container(db *v1.Database, secret *corev1.Secret, settings map[string]strin
 	}
 	return corev1.Container{
 		Name:            "postgres",
-		Image:           fmt.Sprintf("postgres:%d", db.Spec.Version),
+		Image:           "postgres:" + db.Status.Version,
 		ImagePullPolicy: corev1.PullIfNotPresent,
 		Command:         []string{"sh", "-c", memberScript, "member.sh"},
 		Args:            args,
@@ -110,8 +113,11 @@ func container(db *v1.Database, secret *corev1.Secret, settings map[string]strin
 			{Name: "MEMBER", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{
 				APIVersion: "v1", FieldPath: "metadata.labels['" + appsv1.PodIndexLabel + "']",
 			}}},
-			{Name: "PRIMARY", Value: "host=" + primary(db)},
+			{Name: "PRIMARY_MEMBER", Value: fmt.Sprint(db.Status.PrimaryMember)},
+			{Name: "PRIMARY_TERM", Value: fmt.Sprint(db.Status.Term)},
+			{Name: "ANY_MEMBER", Value: "host=" + serviceHost(db)},
 			{Name: "PGDATA", Value: "/data/postgresql"},
+			{Name: "PRIMARY", Value: "host=" + primary(db)},
 			{Name: "PGUSER", Value: superuser},
 			{Name: "PGPASSWORD", ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
 				LocalObjectReference: corev1.LocalObjectReference{Name: secret.Name},

@@ -1,6 +1,7 @@
 package kubebuilder
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -100,6 +101,7 @@ func (r *reconciler) reconcileChildren(ctx context.Context, db *v1.Database) (st
 	if err := r.createOrUpdate(ctx, db, service, func() { mutateService(service, db) }); err != nil {
 		return state{}, err
 	}
+	db.Status.Version = cmp.Or(db.Status.Version, db.Spec.Version)
 	if err := r.createOrUpdate(ctx, db, sts, func() { mutateStatefulSet(sts, db, secret, conf.Data) }); err != nil {
 		return state{}, err
 	}

@@ -1,6 +1,9 @@
 // Package kubebuilder is the operator of examples/database, written the way Kubebuilder teaches.
 // It makes the same children, status and Events, so the two can be compared, and one can take over
 // from the other.
+//
+// It has only the base path: no webhooks, backups, restores, upgrades or failover. It keeps the
+// version and the primary that the status names.
 package kubebuilder
 
 import (

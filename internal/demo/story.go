@@ -84,7 +84,7 @@ func (s *story) tell(ctx context.Context, encore bool) error {
 func (s *story) create() step {
 	db := s.sample.DeepCopy()
 	return step{
-		title:   fmt.Sprintf("Create the Database %s: PostgreSQL %d, %d members", db.Name, db.Spec.Version, db.Spec.Members),
+		title:   fmt.Sprintf("Create the Database %s: PostgreSQL %s, %d members", db.Name, db.Spec.Version, db.Spec.Members),
 		act:     func(ctx context.Context) error { return s.user.Create(ctx, db) },
 		until:   func(now scene) bool { return now.ready(db.Spec.Members) },
 		outcome: "It has a Secret, a Service and a StatefulSet, and is Ready.",

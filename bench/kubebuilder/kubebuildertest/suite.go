@@ -47,7 +47,7 @@ func becomesReady(e *env) {
 	db := e.createDatabase(v1.DatabaseSpec{Members: 2})
 	e.await(db, func() bool { return holds(db, "Progressing") })
 	e.rollOut(db)
-	if db.Status.Members != 2 || db.Status.Primary != "db-0.db."+db.Namespace+".svc" || len(db.Status.Conditions) != 1 {
+	if db.Status.Members != 2 || db.Status.Version != db.Spec.Version || db.Status.Primary != "db-0.db."+db.Namespace+".svc" || len(db.Status.Conditions) != 1 {
 		e.Errorf("the status is %+v", db.Status)
 	}
 	for _, child := range []client.Object{&corev1.Secret{}, &corev1.Service{}, &appsv1.StatefulSet{}} {

@@ -169,7 +169,7 @@ func testStalled(e *env) {
 
 func testSchema(e *env) {
 	db := e.createDatabase(v1.DatabaseSpec{})
-	if got := db.Spec; got.Members != 1 || got.Version != 17 || got.Storage.String() != "1Gi" {
+	if got := db.Spec; got.Members != 1 || got.Version != "17.6" || got.Storage.String() != "1Gi" {
 		e.Errorf("the defaults are %+v", got)
 	}
 	e.ok(e.patch(db, `{"spec": {"storage": "1024Mi"}}`)) // the same size
@@ -183,7 +183,7 @@ func testSchema(e *env) {
 	for spec, want := range map[string]string{
 		`{"members": 0}`:     "spec.members",
 		`{"members": 6}`:     "spec.members",
-		`{"version": 18}`:    "cannot change",
+		`{"version": "9.6"}`: "spec.version",
 		`{"storage": "2Gi"}`: "cannot change",
 		`{"storage": 10}`:    "at least 1Gi",
 		`{"config": "a/b"}`:  "spec.config",

@@ -8,10 +8,11 @@ import (
 // A Database is a PostgreSQL primary with streaming replicas.
 //
 // +kubebuilder:object:root=true
+// +kubebuilder:storageversion
 // +kubebuilder:resource:shortName=db
 // +kubebuilder:subresource:status
 // +kubebuilder:subresource:scale:specpath=.spec.members,statuspath=.status.members
-// +kubebuilder:printcolumn:name=Version,type=integer,JSONPath=.spec.version
+// +kubebuilder:printcolumn:name=Version,type=string,JSONPath=.spec.version
 // +kubebuilder:printcolumn:name=Desired,type=integer,JSONPath=.spec.members
 // +kubebuilder:printcolumn:name=Members,type=integer,JSONPath=.status.members
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
@@ -44,14 +45,14 @@ type DatabaseSpec struct {
 	// +kubebuilder:validation:Maximum=5
 	Members int32 `json:"members,omitempty"`
 
-	// Version is PostgreSQL's major version. It cannot change.
+	// Version is PostgreSQL's, as "MAJOR.MINOR". The webhook completes "MAJOR".
+	// Raising the minor takes a backup, and then restarts the members one by one.
+	// The major cannot change, and the minor cannot go back.
 	//
 	// +optional
-	// +kubebuilder:default=17
-	// +kubebuilder:validation:Minimum=15
-	// +kubebuilder:validation:Maximum=18
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot change; create another Database and copy the data"
-	Version int32 `json:"version,omitempty"`
+	// +kubebuilder:default="17.6"
+	// +kubebuilder:validation:Pattern=`^1[5-8]\.[1-9]?[0-9]$`
+	Version string `json:"version,omitempty"`
 
 	// Storage is the size of each member's volume. It cannot change.
 	//
@@ -68,32 +69,55 @@ type DatabaseSpec struct {
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	Config string `json:"config,omitempty"`
+
+	// FailoverAfterSeconds is how long the primary may be unready before a
+	// replica takes its place. If unset, it is 30.
+	//
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	FailoverAfterSeconds int32 `json:"failoverAfterSeconds,omitempty"`
+
+	// Backup says when to take backups, and how many to keep. They go in the
+	// PersistentVolumeClaim NAME-backups, which outlives the Database.
+	//
+	// +optional
+	Backup BackupPolicy `json:"backup,omitzero"`
+
+	// Restore starts the Database from a backup. It cannot change.
+	//
+	// +optional
+	Restore *RestoreSource `json:"restore,omitempty"`
 }
 
-// DatabaseStatus is what the operator last saw.
-type DatabaseStatus struct {
-	// ObservedGeneration is the generation of the spec that this status describes.
+// A BackupPolicy says when to take backups, and how many to keep.
+type BackupPolicy struct {
+	// Schedule is in cron's format and in UTC, such as "0 3 * * *" or "@daily".
+	// Without it, a backup is taken only before an upgrade.
 	//
 	// +optional
-	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// +kubebuilder:validation:MaxLength=100
+	Schedule string `json:"schedule,omitempty"`
 
-	// Members is the number of servers that accept connections.
+	// Keep is how many backups to keep. If unset, it is 3.
 	//
 	// +optional
-	Members int32 `json:"members,omitempty"`
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=100
+	Keep int32 `json:"keep,omitempty"`
+}
 
-	// Primary is the host that accepts writes. The password of its user
-	// "postgres" is in the Secret with the Database's name.
+// A RestoreSource names a backup in the same namespace and of the same major version.
+type RestoreSource struct {
+	// Database is the one that took the backup. It need not exist any more.
 	//
-	// +optional
-	Primary string `json:"primary,omitempty"`
+	// +kubebuilder:validation:Pattern=`^[a-z][-a-z0-9]{0,51}$`
+	Database string `json:"database"`
 
-	// Conditions holds Ready and, unless that is true, one that says why not.
+	// Backup is a name from that Database's status.backups. If unset, it is the newest.
 	//
 	// +optional
-	// +listType=map
-	// +listMapKey=type
-	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// +kubebuilder:validation:Pattern=`^[a-z][-a-z0-9]{0,62}$`
+	Backup string `json:"backup,omitempty"`
 }
 
 // DatabaseList is a list of Databases.

@@ -19,7 +19,7 @@ spec:
   - additionalPrinterColumns:
     - jsonPath: .spec.version
       name: Version
-      type: integer
+      type: string
     - jsonPath: .spec.members
       name: Desired
       type: integer
@@ -61,6 +61,25 @@ spec:
             default: {}
             description: DatabaseSpec is what the user asks for.
             properties:
+              backup:
+                description: |-
+                  Backup says when to take backups, and how many to keep. They go in the
+                  PersistentVolumeClaim NAME-backups, which outlives the Database.
+                properties:
+                  keep:
+                    description: Keep is how many backups to keep. If unset, it is
+                      3.
+                    format: int32
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                  schedule:
+                    description: |-
+                      Schedule is in cron's format and in UTC, such as "0 3 * * *" or "@daily".
+                      Without it, a backup is taken only before an upgrade.
+                    maxLength: 100
+                    type: string
+                type: object
               config:
                 description: |-
                   Config names a ConfigMap of PostgreSQL settings, such as work_mem: 16MB.
@@ -68,6 +87,13 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
+              failoverAfterSeconds:
+                description: |-
+                  FailoverAfterSeconds is how long the primary may be unready before a
+                  replica takes its place. If unset, it is 30.
+                format: int32
+                minimum: 1
+                type: integer
               members:
                 default: 1
                 description: 'Members is the number of servers: one primary, and the
@@ -76,6 +102,23 @@ spec:
                 maximum: 5
                 minimum: 1
                 type: integer
+              restore:
+                description: Restore starts the Database from a backup. It cannot
+                  change.
+                properties:
+                  backup:
+                    description: Backup is a name from that Database's status.backups.
+                      If unset, it is the newest.
+                    pattern: ^[a-z][-a-z0-9]{0,62}$
+                    type: string
+                  database:
+                    description: Database is the one that took the backup. It need
+                      not exist any more.
+                    pattern: ^[a-z][-a-z0-9]{0,51}$
+                    type: string
+                required:
+                - database
+                type: object
               storage:
                 anyOf:
                 - type: integer
@@ -91,24 +134,46 @@ spec:
                 - message: cannot change; resize the PersistentVolumeClaims instead
                   rule: quantity(string(self)) == quantity(string(oldSelf))
               version:
-                default: 17
-                description: Version is PostgreSQL's major version. It cannot change.
-                format: int32
-                maximum: 18
-                minimum: 15
-                type: integer
-                x-kubernetes-validations:
-                - message: cannot change; create another Database and copy the data
-                  rule: self == oldSelf
+                default: "17.6"
+                description: |-
+                  Version is PostgreSQL's, as "MAJOR.MINOR". The webhook completes "MAJOR".
+                  Raising the minor takes a backup, and then restarts the members one by one.
+                  The major cannot change, and the minor cannot go back.
+                pattern: ^1[5-8]\.[1-9]?[0-9]$
+                type: string
             type: object
           status:
             default:
               observedGeneration: -1
-            description: DatabaseStatus is what the operator last saw.
+            description: DatabaseStatus is what the operator last saw, and how far
+              its operations have come.
             properties:
+              backups:
+                description: Backups are those that this Database has taken and still
+                  keeps, oldest first.
+                items:
+                  description: A Backup is a verified copy of the data.
+                  properties:
+                    completionTime:
+                      description: CompletionTime is when the copy was whole.
+                      format: date-time
+                      type: string
+                    name:
+                      description: Name is for spec.restore.backup.
+                      type: string
+                    version:
+                      description: Version is that of the PostgreSQL that was copied.
+                      type: string
+                  required:
+                  - name
+                  - version
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               conditions:
-                description: Conditions holds Ready and, unless that is true, one
-                  that says why not.
+                description: |-
+                  Conditions holds Ready and, unless that is true, one that says why not.
+                  BackedUp says how the last backup ended.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -167,6 +232,35 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              failedBackup:
+                description: FailedBackup names the Job of the last backup, if that
+                  failed.
+                type: string
+              failover:
+                description: Failover is the change of primary that is under way.
+                properties:
+                  from:
+                    description: From is the ordinal of the old primary.
+                    format: int32
+                    type: integer
+                  step:
+                    description: Step is how far it has come.
+                    enum:
+                    - Fencing
+                    - Promoting
+                    type: string
+                  to:
+                    description: To is the ordinal of the new primary.
+                    format: int32
+                    type: integer
+                required:
+                - step
+                type: object
+              lastScheduleTime:
+                description: LastScheduleTime is when the schedule last started a
+                  backup.
+                format: date-time
+                type: string
               members:
                 description: Members is the number of servers that accept connections.
                 format: int32
@@ -178,8 +272,45 @@ spec:
                 type: integer
               primary:
                 description: |-
-                  Primary is the host that accepts writes. The password of its user
-                  "postgres" is in the Secret with the Database's name.
+                  Primary is the host that accepts writes, and is empty during a failover. The
+                  password of its user "postgres" is in the Secret with the Database's name.
+                type: string
+              primaryMember:
+                description: PrimaryMember is the ordinal of the member that was last
+                  made the primary.
+                format: int32
+                maximum: 4
+                minimum: 0
+                type: integer
+              runningBackup:
+                description: RunningBackup is the backup that is under way.
+                properties:
+                  name:
+                    description: Name is that of the backup and of its Job.
+                    type: string
+                  replaces:
+                    description: Replaces names the backups to delete once this one
+                      is whole.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  upgradeTo:
+                    description: UpgradeTo is the version that waits for this backup,
+                      if any does.
+                    type: string
+                required:
+                - name
+                type: object
+              term:
+                description: Term counts the changes of primary.
+                format: int32
+                minimum: 0
+                type: integer
+              version:
+                description: |-
+                  Version is what the members are told to run. It follows spec.version once
+                  a backup has been taken.
                 type: string
             type: object
         type: object

@@ -4,5 +4,5 @@ metadata:
   name: my-prod-db
 spec:
   members: 2
-  version: 17
+  version: "17.6"
   storage: 10Gi
