@@ -6,12 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -30,7 +33,7 @@ type seeder struct {
 // newSeeder also creates the namespaces and the custom kinds.
 func newSeeder(ctx context.Context, cfg *rest.Config) (*seeder, error) {
 	scheme, schemeErr := newScheme()
-	crds, crdErr := manifest.ReadFS(config.CRDs, ".")
+	crds, crdErr := storageVersionCRDs()
 	if err := errors.Join(schemeErr, crdErr); err != nil {
 		return nil, err
 	}
@@ -58,6 +61,26 @@ func newSeeder(ctx context.Context, cfg *rest.Config) (*seeder, error) {
 		return nil, fmt.Errorf("the custom kind was not served in time: %w", last)
 	}
 	return &seeder{c, map[string]int{}}, nil
+}
+
+// storageVersionCRDs returns the example's CRDs without the versions that need its conversion webhook.
+func storageVersionCRDs() ([]manifest.Object, error) {
+	crds, err := manifest.ReadFS(config.CRDs, ".")
+	if err != nil {
+		return nil, err
+	}
+	for _, object := range crds {
+		var crd apiextensionsv1.CustomResourceDefinition
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &crd); err != nil {
+			return nil, err
+		}
+		crd.Spec.Conversion = nil
+		crd.Spec.Versions = slices.DeleteFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return !v.Storage })
+		if object.Object["spec"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&crd.Spec); err != nil {
+			return nil, err
+		}
+	}
+	return crds, nil
 }
 
 func (s *seeder) fill(ctx context.Context, k kind, count int) error {

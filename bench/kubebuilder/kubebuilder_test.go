@@ -33,7 +33,7 @@ func TestOperator(t *testing.T) {
 	t.Run("its children are the same as the example's", func(t *testing.T) {
 		twin, err := kubebuilder.NewManager(cfg, ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}})
 		must(t, err)
-		example, err := operator.New(cfg, settle.Options{Logger: slog.New(slog.DiscardHandler)})
+		example, err := operator.New(cfg, settle.Options{WebhookAddress: "0", Logger: slog.New(slog.DiscardHandler)})
 		must(t, err)
 		got, want := childrenMadeBy(t, cfg, twin.Start), childrenMadeBy(t, cfg, example.Run)
 		if !equality.Semantic.DeepEqual(got, want) {

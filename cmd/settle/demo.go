@@ -102,7 +102,7 @@ func runSimulatedDemo(ctx context.Context, stdout, stderr io.Writer) error {
 	defer server.Close()
 	fmt.Fprint(stdout, "The cluster is simulated: its API server, controllers and nodes are stand-ins in this process.\nThe operator is the real one.\n\n")
 	if err = manifest.Apply(ctx, server.Config(), manifests); err == nil {
-		err = demo.Run(ctx, server.Config(), demo.Options{Story: stdout, Warnings: stderr})
+		err = demo.Run(ctx, server.Config(), demo.Options{Story: stdout, Warnings: stderr, Simulated: true})
 	}
 	if err != nil && ctx.Err() != nil {
 		return errors.New("interrupted")

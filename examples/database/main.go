@@ -10,8 +10,6 @@ import (
 	"github.com/settle-k8s/settle/examples/database/operator"
 )
 
-//go:generate go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd rbac:roleName=database-operator paths=./... output:crd:dir=config/crd output:rbac:dir=config/rbac
-
 func main() {
 	var opts settle.Options
 	opts.BindFlags(flag.CommandLine)

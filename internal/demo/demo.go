@@ -26,6 +26,8 @@ func Manifests() ([]manifest.Object, error) {
 type Options struct {
 	// Story receives the story, and Warnings the operator's warnings and errors.
 	Story, Warnings io.Writer
+	// Simulated says that the cluster is the simulator, which calls no webhook.
+	Simulated bool
 	// DebugAddress is where the operator serves its page, if anywhere.
 	DebugAddress string
 	// Keep, if set, is called after the story with the name of a Ready Database
@@ -42,7 +44,11 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	mgr, err := operator.New(cfg, settle.Options{Logger: log, DebugAddress: opts.DebugAddress})
+	operatorOpts := settle.Options{Logger: log, DebugAddress: opts.DebugAddress}
+	if opts.Simulated {
+		operatorOpts.WebhookAddress = "0"
+	}
+	mgr, err := operator.New(cfg, operatorOpts)
 	if err != nil {
 		return err
 	}

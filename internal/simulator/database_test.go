@@ -31,8 +31,8 @@ func isReady(obj *unstructured.Unstructured) bool {
 
 func TestDatabaseBecomesReadyAndIsCollected(t *testing.T) {
 	simulate(t, simulator.Options{}, func(t *testing.T, s *simulator.Server, client kubernetes.Interface) {
-		install(t, s, databaseConfig+"crd")
-		mgr, err := operator.New(s.Config(), settle.Options{Logger: slog.New(slog.NewTextHandler(t.Output(), nil))})
+		install(t, s, databaseConfig+"base/crds")
+		mgr, err := operator.New(s.Config(), settle.Options{WebhookAddress: "0", Logger: slog.New(slog.NewTextHandler(t.Output(), nil))})
 		check(t, err)
 		ctx, stop := context.WithCancel(t.Context())
 		done := make(chan error)
@@ -67,7 +67,7 @@ func BenchmarkStartWithCRD(b *testing.B) {
 	opts := simulator.Options{CRDs: &simulator.CRDCache{}}
 	for b.Loop() {
 		s := start(b, opts)
-		install(b, s, databaseConfig+"crd")
+		install(b, s, databaseConfig+"base/crds")
 		s.Close()
 	}
 }

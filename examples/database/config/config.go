@@ -5,7 +5,7 @@ import "embed"
 
 // CRDs holds the Database's CustomResourceDefinition.
 //
-//go:embed crd
+//go:embed base/crds
 var CRDs embed.FS
 
 // Sample is the YAML of the Database my-prod-db.

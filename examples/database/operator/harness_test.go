@@ -4,33 +4,31 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"github.com/settle-k8s/settle"
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
 	"github.com/settle-k8s/settle/examples/database/operator"
 	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/internal/testenv"
 	"github.com/settle-k8s/settle/settletest"
 )
 
-// patience is how long a test waits for anything. Only a failure takes that long.
-const patience = 2 * time.Minute
+const operatorNamespace = operator.Name + "-system"
 
 func startCluster(t *testing.T, opts ...settletest.ClusterOption) *rest.Config {
 	t.Helper()
-	return settletest.Cluster(t, append(opts, settletest.Manifests("../config/crd", "../config/rbac"))...)
+	return settletest.Cluster(t, append(opts, settletest.Manifests("../config/base/crds", "../config/base/rbac.yaml"))...)
 }
 
 // An env is one test's namespace, which admits only Pods that meet the restricted standard.
@@ -51,32 +49,50 @@ func newEnv(t *testing.T, admin *rest.Config) *env {
 	}}
 	e.create(ns)
 	e.key = settle.Key{Namespace: ns.Name, Name: "db"}
-	e.create(&rbacv1.RoleBinding{
-		ObjectMeta: e.named(operator.Name),
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: operator.Name},
-		Subjects:   []rbacv1.Subject{{Kind: "User", Name: operator.Name}},
-	})
-	asOperator := e.manager(e.operatorConfig(), settle.Options{Name: "probe"}).Client()
-	e.eventually(func() error { // the binding takes effect
-		_, err := settle.List[*v1.Database](t.Context(), asOperator, settle.InNamespace(ns.Name))
-		return err
-	})
 	return e
 }
 
-// operatorConfig has only the rights of the generated role.
-func (e *env) operatorConfig() *rest.Config {
-	cfg := rest.CopyConfig(e.admin)
-	cfg.Impersonate.UserName = operator.Name
+// asOperator has only the rights of the generated ServiceAccount.
+func asOperator(admin *rest.Config) *rest.Config {
+	cfg := rest.CopyConfig(admin)
+	cfg.Impersonate.UserName = "system:serviceaccount:" + operatorNamespace + ":" + operator.Name
 	return cfg
+}
+
+func warningsTo(t *testing.T) *slog.Logger {
+	return slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+}
+
+// serveWebhooks runs an operator that sees no test's Databases, so that each test can start and stop its own.
+func serveWebhooks(t *testing.T, admin *rest.Config) {
+	t.Helper()
+	mgr, err := operator.New(asOperator(admin), settle.Options{Namespaces: []string{operatorNamespace}, Logger: warningsTo(t)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	run(t, mgr)
+}
+
+// run runs mgr until stop is called, or the test ends.
+func run(t *testing.T, mgr *settle.Manager) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	stopped := make(chan error, 1)
+	go func() { stopped <- mgr.Run(ctx) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-stopped; err != nil {
+			t.Errorf("the operator failed: %v", err)
+		}
+	})
+	t.Cleanup(stop)
+	return stop
 }
 
 func (e *env) manager(cfg *rest.Config, opts settle.Options) *settle.Manager {
 	e.Helper()
 	scheme, err := operator.Scheme()
 	e.ok(err)
-	e.ok(rbacv1.AddToScheme(scheme))
-	opts.Scheme, opts.Logger = scheme, slog.New(slog.NewTextHandler(e.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	opts.Scheme, opts.Logger = scheme, warningsTo(e.T)
 	mgr, err := settle.NewManager(cfg, opts)
 	e.ok(err)
 	return mgr
@@ -95,7 +111,7 @@ func (p *process) writes() []faults.Request { return p.Requests(faults.Match{Ver
 func (e *env) startOperator() *process {
 	e.Helper()
 	p := &process{Injector: faults.New()}
-	mgr := e.manager(p.Wrap(e.operatorConfig()), settle.Options{Name: operator.Name, Namespaces: []string{e.key.Namespace}})
+	mgr := e.manager(p.Wrap(asOperator(e.admin)), settle.Options{Name: operator.Name, Namespaces: []string{e.key.Namespace}})
 	c := operator.Controller()
 	reconcile := c.Reconcile
 	var seen sync.Map
@@ -107,17 +123,7 @@ func (e *env) startOperator() *process {
 		return reconcile(ctx, pass, db)
 	}
 	e.ok(settle.Register(mgr, c))
-
-	ctx, cancel := context.WithCancel(e.Context())
-	stopped := make(chan error, 1)
-	go func() { stopped <- mgr.Run(ctx) }()
-	p.stop = sync.OnceFunc(func() {
-		cancel()
-		if err := <-stopped; err != nil {
-			e.Errorf("the operator failed: %v", err)
-		}
-	})
-	e.Cleanup(p.stop)
+	p.stop = run(e.T, mgr)
 	return p
 }
 
@@ -130,13 +136,7 @@ func (e *env) ok(err error) {
 
 func (e *env) eventually(check func() error) {
 	e.Helper()
-	var last error
-	if wait.PollUntilContextTimeout(e.Context(), 100*time.Millisecond, patience, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	}) != nil {
-		e.Fatalf("after %v: %v", patience, last)
-	}
+	testenv.Eventually(e.T, check)
 }
 
 func equal[V comparable](what string, got, want V) error {
@@ -169,6 +169,13 @@ func (e *env) delete(obj settle.Object) {
 
 func (e *env) patch(obj settle.Object, json string) error {
 	return e.user.Patch(e.Context(), obj, types.MergePatchType, []byte(json))
+}
+
+func (e *env) refused(what string, err error, want string) {
+	e.Helper()
+	if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), want) {
+		e.Errorf("%s: got %v, want a refusal that says %q", what, err, want)
+	}
 }
 
 // get returns the test's Database, or its child of type T.

@@ -14,6 +14,8 @@ import (
 
 	"github.com/settle-k8s/settle"
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
+	"github.com/settle-k8s/settle/examples/database/api/v1alpha1"
+	"github.com/settle-k8s/settle/webhook"
 )
 
 // Name identifies the operator in the cluster.
@@ -36,7 +38,11 @@ func New(cfg *rest.Config, opts settle.Options) (*settle.Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mgr, settle.Register(mgr, Controller())
+	return mgr, errors.Join(
+		settle.Register(mgr, Controller()),
+		webhook.Register(mgr, admission()),
+		webhook.RegisterConversion(mgr, v1alpha1.Conversion()),
+	)
 }
 
 // Scheme returns the kinds that the operator reads and writes.
@@ -44,7 +50,7 @@ func Scheme() (*runtime.Scheme, error) {
 	scheme := runtime.NewScheme()
 	return scheme, errors.Join(
 		corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), batchv1.AddToScheme(scheme),
-		v1.AddToScheme(scheme),
+		v1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme),
 	)
 }
 
@@ -57,7 +63,6 @@ func Scheme() (*runtime.Scheme, error) {
 // +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=get;list;watch;create;patch
 // +kubebuilder:rbac:groups="",resources=pods,verbs=get;list;watch;delete
 // +kubebuilder:rbac:groups="",resources=configmaps,verbs=get;list;watch
-// +kubebuilder:rbac:groups="",resources=events,verbs=create;patch
 
 // Controller returns the controller for Databases.
 func Controller() settle.Controller[*v1.Database] {

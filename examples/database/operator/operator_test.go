@@ -8,7 +8,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,11 +17,13 @@ import (
 
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
 	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/settletest"
 )
 
 func TestDatabase(t *testing.T) {
 	t.Parallel()
-	cluster := startCluster(t)
+	cluster := startCluster(t, settletest.Manifests("../config/base/webhooks.yaml"))
+	serveWebhooks(t, cluster)
 	for name, test := range map[string]func(*env){
 		"lifecycle":  testLifecycle,
 		"password":   testPassword,
@@ -30,6 +31,10 @@ func TestDatabase(t *testing.T) {
 		"conditions": testConditions,
 		"stalled":    testStalled,
 		"schema":     testSchema,
+		"admission":  testAdmission,
+		"versions":   testVersions,
+		"upgrade":    testUpgradeAndRestore,
+		"failover":   testFailover,
 	} {
 		t.Run(name, func(t *testing.T) { test(newEnv(t, cluster)) })
 	}
@@ -174,12 +179,6 @@ func testSchema(e *env) {
 	}
 	e.ok(e.patch(db, `{"spec": {"storage": "1024Mi"}}`)) // the same size
 
-	refused := func(what string, err error, want string) {
-		e.Helper()
-		if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), want) {
-			e.Errorf("%s: got %v, want a refusal that says %q", what, err, want)
-		}
-	}
 	for spec, want := range map[string]string{
 		`{"members": 0}`:     "spec.members",
 		`{"members": 6}`:     "spec.members",
@@ -188,9 +187,9 @@ func testSchema(e *env) {
 		`{"storage": 10}`:    "at least 1Gi",
 		`{"config": "a/b"}`:  "spec.config",
 	} {
-		refused(spec, e.patch(db, `{"spec": `+spec+`}`), want)
+		e.refused(spec, e.patch(db, `{"spec": `+spec+`}`), want)
 	}
 	for _, name := range []string{"1st", "a.b", strings.Repeat("a", 53)} {
-		refused(name, e.user.Create(e.Context(), &v1.Database{ObjectMeta: e.named(name)}), "must start with a letter")
+		e.refused(name, e.user.Create(e.Context(), &v1.Database{ObjectMeta: e.named(name)}), "must start with a letter")
 	}
 }

@@ -1,0 +1,178 @@
+package operator_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
+	"github.com/settle-k8s/settle/settletest"
+)
+
+// A shelf is the backups' volume, as the Jobs that have completed would have left it.
+type shelf struct {
+	mu      sync.Mutex
+	backups map[string]bool
+	jobs    map[types.UID]bool
+}
+
+// watchBackups also requires the status to account for each Job.
+func watchBackups(r *settletest.Run) *shelf {
+	s := &shelf{backups: map[string]bool{}, jobs: map[types.UID]bool{}}
+	r.Invariant("a backup's Job is in the status for as long as it runs", func() error {
+		running := statusOf(r).RunningBackup
+		for _, job := range settletest.List[*batchv1.Job](r) {
+			switch {
+			case job.Status.Succeeded > 0:
+				s.complete(job)
+			case job.Status.Failed == 0 && (running == nil || running.Name != job.Name):
+				return fmt.Errorf("Job %s is not status.runningBackup", job.Name)
+			}
+		}
+		return nil
+	})
+	return s
+}
+
+func (s *shelf) complete(job *batchv1.Job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.jobs[job.UID] {
+		s.jobs[job.UID], s.backups[job.Name] = true, true
+		for _, replaced := range job.Spec.Template.Spec.Containers[0].Args {
+			delete(s.backups, replaced)
+		}
+	}
+}
+
+func (s *shelf) contents() (backups []string, jobsRun int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.backups)), len(s.jobs)
+}
+
+// matches requires that the status lists exactly what the volume holds.
+func (s *shelf) matches(r *settletest.Run, wantBackups, wantJobsRun int) {
+	var recorded []string
+	for _, backup := range statusOf(r).Backups {
+		recorded = append(recorded, backup.Name)
+	}
+	slices.Sort(recorded)
+	backups, jobsRun := s.contents()
+	want(r, "status.backups", strings.Join(recorded, " "), strings.Join(backups, " "))
+	want(r, "backups", len(backups), wantBackups)
+	want(r, "Jobs run", jobsRun, wantJobsRun)
+}
+
+const (
+	every10Minutes = "*/10 * * * *"
+	period         = 10 * time.Minute
+)
+
+// nextSlot lets the fake clock run until the schedule has just come due.
+func nextSlot() { time.Sleep(time.Until(time.Now().Truncate(period).Add(period))) }
+
+func TestScheduledBackupsSurviveFaults(t *testing.T) {
+	check(t, func(r *settletest.Run) {
+		nextSlot() // so that no slot comes while the run settles
+		start(r)
+		volume := watchBackups(r)
+		create(r, v1.DatabaseSpec{Backup: v1.BackupPolicy{Schedule: every10Minutes, Keep: 1}})
+		for taken := 1; taken <= 2; taken++ {
+			nextSlot()
+			settleReady(r)
+			volume.matches(r, 1, taken)
+			want(r, "Jobs left", len(settletest.List[*batchv1.Job](r)), 0)
+		}
+	}, settletest.Fail)
+}
+
+func TestMissedSlotsMakeOneBackup(t *testing.T) {
+	play(t, func(r *settletest.Run) {
+		create(r, v1.DatabaseSpec{Backup: v1.BackupPolicy{Schedule: every10Minutes}})
+		for range 5 {
+			nextSlot()
+		}
+		volume := watchBackups(r)
+		start(r)
+		settleReady(r)
+		volume.matches(r, 1, 1)
+	})
+}
+
+// failBackup makes the backup that cause starts fail.
+func failBackup(r *settletest.Run, cause func()) (job string, heal func()) {
+	cause()
+	deadline := time.Now().Add(time.Minute)
+	for ; statusOf(r).RunningBackup == nil; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.Fatalf("no backup has started")
+		}
+	}
+	job = statusOf(r).RunningBackup.Name
+	return job, settletest.FailWorkload[*batchv1.Job](r, named(job))
+}
+
+func TestFailedBackupIsReportedAndReplacesNothing(t *testing.T) {
+	play(t, func(r *settletest.Run) {
+		start(r)
+		volume := watchBackups(r)
+		create(r, v1.DatabaseSpec{Backup: v1.BackupPolicy{Schedule: every10Minutes, Keep: 1}})
+		nextSlot()
+		settleReady(r)
+
+		job, _ := failBackup(r, nextSlot)
+		backedUp := meta.FindStatusCondition(settleReady(r).Conditions, "BackedUp")
+		if backedUp.Status != metav1.ConditionFalse || !strings.Contains(backedUp.Message, job) {
+			r.Fatalf("the failure of %s is reported as %+v", job, backedUp)
+		}
+		volume.matches(r, 1, 1)
+		r.Restart()
+		r.Settle()
+		want(r, "the failed Job is kept", settletest.Get[*batchv1.Job](r, named(job)) != nil, true)
+
+		nextSlot()
+		want(r, "BackedUp", meta.IsStatusConditionTrue(settleReady(r).Conditions, "BackedUp"), true)
+		volume.matches(r, 1, 2)
+		want(r, "Jobs left", len(settletest.List[*batchv1.Job](r)), 0)
+	})
+}
+
+func TestSuccessorTakesUpTheVolumeAndSparesItsBackups(t *testing.T) {
+	play(t, func(r *settletest.Run) {
+		start(r)
+		volume := watchBackups(r)
+		for _, keep := range []int32{2, 1} {
+			create(r, v1.DatabaseSpec{Backup: v1.BackupPolicy{Schedule: every10Minutes, Keep: keep}})
+			nextSlot()
+			want(r, "backups recorded", len(settleReady(r).Backups), 1)
+			settletest.Delete[*v1.Database](r, named("db"))
+			r.Settle()
+		}
+		backups, _ := volume.contents()
+		want(r, "backups", len(backups), 2)
+		claim := settletest.Get[*corev1.PersistentVolumeClaim](r, named("db-backups"))
+		want(r, "the claim's size", claim.Spec.Resources.Requests.Storage().String(), "3Gi")
+	})
+}
+
+func TestBadScheduleStalls(t *testing.T) {
+	play(t, func(r *settletest.Run) {
+		start(r)
+		create(r, v1.DatabaseSpec{})
+		for _, schedule := range []string{"nightly", "TZ=UTC", "0 0 30 2 *"} {
+			edit(r, func(spec *v1.DatabaseSpec) { spec.Backup.Schedule = schedule })
+			settleAs(r, "Stalled", "InvalidSchedule")
+		}
+	})
+}

@@ -1,0 +1,3 @@
+format: 1
+name: database-operator
+domain: example.com
