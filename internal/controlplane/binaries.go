@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/settle-k8s/settle/internal/tether"
 )
 
 // The programs of a control plane, by the names of their binaries.
@@ -63,5 +65,5 @@ func findAsset(program string) (string, error) {
 }
 
 func binaryIn(dir, program string) string {
-	return filepath.Join(dir, program+exeSuffix)
+	return filepath.Join(dir, program+tether.ExeSuffix)
 }

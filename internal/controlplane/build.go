@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/settle-k8s/settle/internal/tether"
 )
 
 // The module that builds upstream's programs. It needs replace directives,
@@ -150,7 +152,7 @@ func (b build) run(ctx context.Context, dest string) error {
 		if os.Link(binaryIn(bin, apiServer), binaryIn(bin, program)) == nil {
 			continue
 		}
-		if err := os.Symlink(apiServer+exeSuffix, binaryIn(bin, program)); err != nil {
+		if err := os.Symlink(apiServer+tether.ExeSuffix, binaryIn(bin, program)); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"strings"
 	"time"
+
+	"github.com/settle-k8s/settle/internal/tether"
 )
 
 const (
@@ -42,7 +44,7 @@ func startProcess(name string, cmd *exec.Cmd, log string) (*process, error) {
 	if cmd.Stdout == nil {
 		cmd.Stdout = out
 	}
-	killGroup, err := startGroup(cmd)
+	killGroup, err := tether.Start(cmd)
 	if err != nil {
 		return nil, fmt.Errorf("starting %s: %w", name, err)
 	}

@@ -1,4 +1,4 @@
-package controlplane
+package tether
 
 import (
 	"fmt"
@@ -10,11 +10,12 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-const exeSuffix = ".exe"
+// ExeSuffix ends the file name of a program.
+const ExeSuffix = ".exe"
 
-// startGroup starts cmd in a job object, which Windows kills when its handle
+// Start starts cmd in a job object, which Windows kills when its handle
 // is closed: by kill, or by the end of this program.
-func startGroup(cmd *exec.Cmd) (kill func(), err error) {
+func Start(cmd *exec.Cmd) (kill func(), err error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, fmt.Errorf("creating a job object: %w", err)

@@ -1,6 +1,6 @@
 //go:build unix
 
-package controlplane
+package tether
 
 import (
 	"fmt"
@@ -9,15 +9,16 @@ import (
 	"syscall"
 )
 
-const exeSuffix = ""
+// ExeSuffix ends the file name of a program.
+const ExeSuffix = ""
 
-// startGroup starts cmd in a process group that is killed when kill is called
+// Start starts cmd in a process group that is killed when kill is called
 // or this program ends, however it ends.
 //
 // The group's leader is a shell that waits for the end of a pipe which only
 // this program holds open. Unlike Linux's parent-death signal, that works on
 // macOS too, and reaches grandchildren such as the compilers under "go build".
-func startGroup(cmd *exec.Cmd) (kill func(), err error) {
+func Start(cmd *exec.Cmd) (kill func(), err error) {
 	guard := exec.Command("/bin/sh", "-c", "read -r line; kill -s KILL 0")
 	guard.Env = []string{}
 	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

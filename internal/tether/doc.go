@@ -1,0 +1,2 @@
+// Package tether starts programs that cannot outlive this one.
+package tether
