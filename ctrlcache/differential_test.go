@@ -195,6 +195,9 @@ func (w *writer) change(count int) {
 	for _, kind := range kinds() {
 		for _, namespace := range namespaces() {
 			w.put(ctx, w.object(kind, namespace, marker, "red"))
+			if kind == clusterKind() {
+				break
+			}
 		}
 	}
 }

@@ -2,9 +2,9 @@ package ctrlcache_test
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,16 +20,14 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/settle-k8s/settle/ctrlcache"
+	"github.com/settle-k8s/settle/internal/testenv"
 )
-
-const patience = 2 * time.Minute
 
 type form string
 
@@ -194,24 +192,20 @@ func (v *view) takeCalls(order func(a, b sighting) int) (texts []string) {
 func (v *view) awaitSync() {
 	select {
 	case <-v.registration.HasSyncedChecker().Done():
-	case <-time.After(patience):
+	case <-time.After(testenv.Patience):
 		v.t.Fatalf("%s did not sync", v.registration.HasSyncedChecker().Name())
 	}
 }
 
 func (v *view) awaitRound(round int) {
-	if err := wait.PollUntilContextTimeout(v.t.Context(), 10*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+	testenv.Eventually(v.t, func() error {
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		for _, seen := range v.rounds {
-			if seen != round {
-				return false, nil
-			}
+		if seen := slices.Collect(maps.Values(v.rounds)); len(seen) == 0 || slices.Min(seen) != round {
+			return fmt.Errorf("%T shows the rounds %v of %s, %s, not %d", v.cache, v.rounds, v.kind.Kind, v.form, round)
 		}
-		return len(v.rounds) > 0, nil
-	}); err != nil {
-		v.t.Fatalf("%T did not show round %d of %s, %s", v.cache, round, v.kind.Kind, v.form)
-	}
+		return nil
+	})
 }
 
 // index adds "shade", which has one value, or "finalizers", which may have none.
