@@ -4,6 +4,9 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/go-logr/logr"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 // TestMain lets the test binary stand in for the benchmark's child processes.
@@ -12,6 +15,7 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
+	ctrllog.SetLogger(logr.Discard())
 	os.Exit(m.Run())
 }
 
@@ -29,13 +33,21 @@ func runBench(t *testing.T, args string) string {
 }
 
 func TestEveryRowIsMeasured(t *testing.T) {
-	out := runBench(t, "-objects 50 -runs 1")
-	for _, table := range tables(plan{Objects: 50}) {
-		for _, r := range table.rows {
-			if !strings.Contains(out, "| "+r.title+" ") {
-				t.Errorf("no scenario records %q, so the report lacks %q", r.metric, r.title)
+	t.Parallel()
+	for args, p := range map[string]plan{
+		"-objects 50 -runs 1":            {Objects: 50},
+		"-objects 50 -runs 1 -ctrlcache": {Objects: 50, Ctrlcache: true},
+	} {
+		t.Run(args, func(t *testing.T) {
+			out := runBench(t, args)
+			for _, table := range tables(p) {
+				for _, r := range table.rows {
+					if !strings.Contains(out, "| "+r.title+" ") {
+						t.Errorf("no scenario records %q, so the report lacks %q", r.metric, r.title)
+					}
+				}
 			}
-		}
+		})
 	}
 }
 

@@ -10,10 +10,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/settle-k8s/settle/ctrlcache"
 )
 
 // contenders returns settle, then the one that targets refer to, then any others.
-func contenders() []contender {
+func (p plan) contenders() []contender {
+	if p.Ctrlcache {
+		return []contender{
+			peer{options: manager.Options{NewCache: ctrlcache.New}}.contender("with settle's cache"),
+			peer{}.contender("controller-runtime"),
+		}
+	}
 	return []contender{
 		settleContender("settle"),
 		peer{}.contender("controller-runtime"),

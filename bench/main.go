@@ -2,6 +2,7 @@
 // API server that it starts and fills. docs/performance.md describes the method.
 //
 //	go run ./bench [-quick] [-only REGEXP] [-write]
+//	go run ./bench -ctrlcache [-quick] [-write]
 //	go run ./bench -churn 30m [-write]
 //
 // Each contender (contenders.go) goes through each scenario (scenarios.go), which records samples
@@ -56,6 +57,8 @@ func run(ctx context.Context, args []string, out, progress io.Writer) (err error
 	section, present := report.Section{Page: page, Name: "results"}, presentComparison
 	if p.Churn > 0 {
 		section.Name, present = "churn", presentChurn
+	} else if p.Ctrlcache {
+		section.Name = "ctrlcache"
 	}
 	if p.Write {
 		if err := section.Check(); err != nil {

@@ -18,13 +18,14 @@ const workers = 4
 
 // A plan is what the command line asks for.
 type plan struct {
-	Objects  int // of each kind
-	Runs     int
-	Quick    bool
-	Only     string
-	Churn    time.Duration
-	Write    bool
-	Profiles string
+	Objects   int // of each kind
+	Runs      int
+	Quick     bool
+	Only      string
+	Churn     time.Duration
+	Ctrlcache bool
+	Write     bool
+	Profiles  string
 }
 
 func parsePlan(args []string, usage io.Writer) (p plan, err error) {
@@ -35,6 +36,7 @@ func parsePlan(args []string, usage io.Writer) (p plan, err error) {
 	flags.BoolVar(&p.Quick, "quick", false, "take the main rows only, without the tuned peer and with less data on the real server")
 	flags.StringVar(&p.Only, "only", "", "run the scenarios whose names match this `regexp`")
 	flags.DurationVar(&p.Churn, "churn", 0, "instead of comparing, follow settle's memory through churn of this length")
+	flags.BoolVar(&p.Ctrlcache, "ctrlcache", false, "instead of settle itself, measure controller-runtime with settle's cache")
 	flags.BoolVar(&p.Write, "write", false, "put the results in "+page)
 	flags.StringVar(&p.Profiles, "profiles", "", "save a CPU profile of each scenario and contender in this `directory`")
 	if err := flags.Parse(args); err != nil {
@@ -51,8 +53,8 @@ func parsePlan(args []string, usage io.Writer) (p plan, err error) {
 		return p, fmt.Errorf("-objects must be a positive multiple of %d, so that workloads are whole", 5*dataset.Replicas)
 	case p.Runs < 0 || p.Churn < 0:
 		return p, errors.New("-runs and -churn cannot be negative")
-	case p.Churn > 0 && (p.Quick || p.Only != "" || p.Runs > 1):
-		return p, errors.New("-churn is one run of one scenario; leave out -quick, -only and -runs")
+	case p.Churn > 0 && (p.Quick || p.Only != "" || p.Runs > 1 || p.Ctrlcache):
+		return p, errors.New("-churn is one run of one scenario; leave out -quick, -only, -runs and -ctrlcache")
 	case p.Write && (p.Quick || p.Only != ""):
 		return p, errors.New("-write replaces the whole table; leave out -quick and -only")
 	}

@@ -15,7 +15,7 @@ type presentation struct{ text, chart, chartDescription string }
 
 func presentComparison(s *stage, all results) presentation {
 	var names []string
-	for _, c := range contenders() {
+	for _, c := range s.plan.contenders() {
 		names = append(names, c.name)
 	}
 	var text strings.Builder

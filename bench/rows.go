@@ -20,6 +20,9 @@ type row struct {
 }
 
 func tables(p plan) []table {
+	if p.Ctrlcache {
+		return []table{{"controller-runtime on either cache", ctrlcacheRows(p)}}
+	}
 	const bytes, seconds, count, percent, factor = report.Bytes, report.Seconds, report.Count, report.Percent, report.Factor
 	var (
 		less, atMost, noMore = report.TimesLess, report.AtMostTimes, report.NoMore()

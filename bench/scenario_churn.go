@@ -97,7 +97,7 @@ func presentChurn(s *stage, all results) presentation {
 	)
 	title := fmt.Sprintf("Live heap per Pod while %s Pods are replaced %d times", report.Thousands(s.plan.Objects), eras)
 	return presentation{
-		text:             fmt.Sprintf("%s in %v, on %s.\n\n%s", title, s.plan.Churn, s.hardware(), report.Table([]string{contenders()[0].name}, rows)),
+		text:             fmt.Sprintf("%s in %v, on %s.\n\n%s", title, s.plan.Churn, s.hardware(), report.Table([]string{s.plan.contenders()[0].name}, rows)),
 		chart:            report.Series(title, report.Bytes, heap, "first sync", s.plan.Churn.String()),
 		chartDescription: title,
 	}

@@ -99,7 +99,7 @@ func largeScenario(p plan) scenario {
 }
 
 func measureAtSize(ctx context.Context, s subject, count int) error {
-	if err := s.load(ctx, count); err != nil || s.Quick || s.contender.name != contenders()[0].name {
+	if err := s.load(ctx, count); err != nil || s.Quick || s.contender.name != s.contenders()[0].name {
 		return err
 	}
 	if err := s.recordListOfTen(ctx, "list by label", byLabel); err != nil {

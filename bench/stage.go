@@ -69,14 +69,14 @@ func (s *stage) alternate(ctx context.Context, chosen []scenario) (results, erro
 			}
 		}
 		s.say("Measuring %s", sc.name)
-		field, measured := contenders(), results{}
+		field, measured := s.plan.contenders(), results{}
 		for run := range s.plan.Runs {
 			for turn := range field {
 				i := (run + turn) % len(field)
 				if sc.settleOnly && i > 0 || s.plan.Quick && i > 1 {
 					continue
 				}
-				if err := s.spawn(ctx, sc, field[i], func(metric string, value float64) { measured.add(sc.name+"/"+metric, i, value) }); err != nil {
+				if err := s.spawn(ctx, sc, field[i], func(metric string, value float64) { measured.add(sc.name+"/"+metric, i, len(field), value) }); err != nil {
 					return all, fmt.Errorf("%s in scenario %s: %w", field[i].name, sc.name, err)
 				}
 			}
@@ -94,9 +94,9 @@ func (s *stage) seed(ctx context.Context, k kind) error {
 	return s.fill(ctx, k, s.plan.seeded())
 }
 
-func (r results) add(metric string, contender int, value float64) {
+func (r results) add(metric string, contender, contenders int, value float64) {
 	if r[metric] == nil {
-		r[metric] = make([][]float64, len(contenders()))
+		r[metric] = make([][]float64, contenders)
 	}
 	r[metric][contender] = append(r[metric][contender], value)
 }

@@ -106,12 +106,12 @@ func serveTrial(ctx context.Context, in io.Reader, out io.Writer) error {
 	if err := t.from.Decode(&o); err != nil {
 		return fmt.Errorf("%s is set, but no trial was ordered; unset it: %w", trialVariable, err)
 	}
-	c := slices.IndexFunc(contenders(), func(c contender) bool { return c.name == o.Contender })
+	c := slices.IndexFunc(o.Plan.contenders(), func(c contender) bool { return c.name == o.Contender })
 	sc := slices.IndexFunc(scenarios(o.Plan), func(sc scenario) bool { return sc.name == o.Scenario })
 	if min(c, sc) < 0 {
 		return fmt.Errorf("there is no trial of %q in %q", o.Contender, o.Scenario)
 	}
-	t.plan, t.contender, t.namespace = o.Plan, contenders()[c], o.Namespace
+	t.plan, t.contender, t.namespace = o.Plan, o.Plan.contenders()[c], o.Namespace
 	t.server = &rest.Config{
 		Host: o.Host, BearerToken: o.Token, TLSClientConfig: rest.TLSClientConfig{CAData: o.CA, CertData: o.Cert, KeyData: o.Key},
 		QPS: -1, WrapTransport: t.requests.wrap,
