@@ -57,6 +57,27 @@ func Apply(ctx context.Context, cfg *rest.Config, objects []Object) error {
 	return nil
 }
 
+// Delete deletes those of objects that exist.
+func Delete(ctx context.Context, cfg *rest.Config, objects []Object) error {
+	if len(objects) == 0 {
+		return nil
+	}
+	a, err := newApplier(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	for _, o := range objects {
+		client, _, err := a.clientFor(o)
+		if err == nil {
+			err = client.Delete(ctx, o.GetName(), metav1.DeleteOptions{})
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	return nil
+}
+
 // stage orders objects so that admission finds what it looks up, and so that a
 // webhook does not block the objects that it came with.
 func (o Object) stage() int {
@@ -105,26 +126,30 @@ func (a *applier) discover(ctx context.Context) error {
 	return nil
 }
 
-func (a *applier) apply(ctx context.Context, o Object) error {
+func (a *applier) clientFor(o Object) (client dynamic.ResourceInterface, namespace string, err error) {
 	kind := o.GroupVersionKind()
 	resource, ok := a.resources[kind]
 	if !ok {
-		return o.errorAt("kind", "the cluster has no such kind in %s; check the spelling, or apply its CustomResourceDefinition too", o.GetAPIVersion())
+		return nil, "", o.errorAt("kind", "the cluster has no such kind in %s; check the spelling, or apply its CustomResourceDefinition too", o.GetAPIVersion())
 	}
+	if resource.Namespaced {
+		namespace = cmp.Or(o.GetNamespace(), metav1.NamespaceDefault)
+	}
+	return a.client.Resource(kind.GroupVersion().WithResource(resource.Name)).Namespace(namespace), namespace, nil
+}
 
+func (a *applier) apply(ctx context.Context, o Object) error {
+	client, namespace, err := a.clientFor(o)
+	if err != nil {
+		return err
+	}
 	intent := o.DeepCopy()
 	// What was saved from another cluster has fields that only that server may set.
 	for _, field := range []string{"uid", "resourceVersion", "managedFields", "creationTimestamp", "generation", "selfLink"} {
 		unstructured.RemoveNestedField(intent.Object, "metadata", field)
 	}
-	namespace := ""
-	if resource.Namespaced {
-		namespace = cmp.Or(o.GetNamespace(), metav1.NamespaceDefault)
-	}
 	intent.SetNamespace(namespace)
-
-	client := a.client.Resource(kind.GroupVersion().WithResource(resource.Name)).Namespace(namespace)
-	err := poll(ctx, func() (again bool, err error) {
+	err = poll(ctx, func() (again bool, err error) {
 		_, err = client.Apply(ctx, o.GetName(), intent, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
 		// A new namespace is about to be given its default ServiceAccount.
 		return apierrors.IsForbidden(err) && strings.Contains(err.Error(), `serviceaccount "default" not found`), err

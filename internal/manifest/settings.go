@@ -1,0 +1,67 @@
+package manifest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Settings are a YAML file of keys and plain values, each read as the text that it is written as.
+type Settings struct{ source source }
+
+// ParseSettings reads settings with the same care as manifests.
+func ParseSettings(file string, data []byte) (Settings, error) {
+	text, err := decodeText(file, data)
+	if err != nil {
+		return Settings{}, err
+	}
+	var values []value
+	for _, document := range splitDocuments(file, text) {
+		more, err := document.decode()
+		if err != nil {
+			return Settings{}, err
+		}
+		values = append(values, more...)
+	}
+	if len(values) != 1 || values[0].node == nil || values[0].node.Kind != yaml.MappingNode {
+		return Settings{}, fmt.Errorf(`%s must be one document of lines such as "key: value"`, file)
+	}
+	return Settings{values[0].source}, checkKeys(values[0].source)
+}
+
+// Only refuses any key but those named, and any value that is a list or a map.
+func (s Settings) Only(keys ...string) error {
+	for pair := range slices.Chunk(s.source.node.Content, 2) {
+		switch key, at := pair[0].Value, s.source.within(pair[0]); {
+		case !slices.Contains(keys, key):
+			return at.errorAt("", "there is no setting %q; the settings are %s", key, strings.Join(keys, ", "))
+		case scalar(pair[1]) == nil:
+			return at.errorAt("", "%s must be one value", key)
+		}
+	}
+	return nil
+}
+
+// Get returns a value, or "" if there is none.
+func (s Settings) Get(key string) string {
+	_, node := entry(s.source.node, key)
+	if node = scalar(node); node == nil || node.Tag == "!!null" {
+		return ""
+	}
+	return node.Value
+}
+
+// ErrorAt returns err after the file and line of a key.
+func (s Settings) ErrorAt(key string, err error) error { return s.source.errorAt(key, "%w", err) }
+
+func scalar(node *yaml.Node) *yaml.Node {
+	if node != nil && node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	if node == nil || node.Kind != yaml.ScalarNode {
+		return nil
+	}
+	return node
+}
