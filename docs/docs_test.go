@@ -65,7 +65,7 @@ func check(t *testing.T, repo fs.FS) (problems []string) {
 			p, err := readPage(repo, name)
 			report(1, err)
 			for _, b := range p.blocks {
-				if b.language == "go" {
+				if b.language == "go" && !strings.HasPrefix(b.intro, "<!-- scaffolded: ") { // those are TestTutorial's
 					report(b.line, b.check(repo))
 				}
 			}

@@ -33,11 +33,9 @@ func startDemo(t *testing.T, args ...string) *demoRun {
 	if testing.Short() {
 		t.Skip("needs a control plane")
 	}
-	self, err := os.Executable()
-	must(t, err)
-	d := &demoRun{T: t, tmp: t.TempDir(), cmd: exec.CommandContext(t.Context(), self, append([]string{"demo"}, args...)...)}
+	d := &demoRun{T: t, tmp: t.TempDir(), cmd: exec.CommandContext(t.Context(), "settle", append([]string{"demo"}, args...)...)}
 	d.cmd.Dir, d.cmd.Stderr = d.tmp, &d.stderr
-	d.cmd.Env = append(os.Environ(), runMainVariable+"=1", "TMPDIR="+d.tmp)
+	d.cmd.Env = append(os.Environ(), "TMPDIR="+d.tmp)
 	stdout, err := d.cmd.StdoutPipe()
 	must(t, err)
 	d.lines = bufio.NewScanner(stdout)

@@ -13,47 +13,66 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/settle-k8s/settle/internal/controlplane"
 	"github.com/settle-k8s/settle/internal/devcluster"
+	"github.com/settle-k8s/settle/internal/devloop"
 	"github.com/settle-k8s/settle/internal/manifest"
 	"github.com/settle-k8s/settle/internal/nodes"
+	"github.com/settle-k8s/settle/internal/project"
 )
 
 const defaultKubeconfig = "settle.kubeconfig"
 
 type devFlags struct {
-	kubeconfig string
-	bare       bool
-	data       string
-	apply      []string
+	kubeconfig, data         string
+	apply                    []string
+	bare, empty, run, assets bool
+	operatorArgs             []string
 }
 
 func newDevCommand() *cobra.Command {
 	var flags devFlags
 	cmd := &cobra.Command{
-		Use:   "dev",
+		Use:   "dev [--run [-- OPERATOR FLAGS]]",
 		Short: "Run a local cluster until interrupted",
 		Long: `Run upstream's etcd, kube-apiserver and kube-controller-manager on loopback
 until interrupted. The kubeconfig appears once the cluster is ready, and is
 removed when it stops. Your own kubeconfig is never read or written.
 
+In a project, it installs the CRDs, RBAC and webhooks. With --run it also runs
+the operator as its ServiceAccount, and after each change to the source it
+generates, builds, installs and restarts.
+
 Nodes are simulated: Pods are scheduled and turn Ready, but no container runs.
 
 Each binary is taken from $KUBEBUILDER_ASSETS if it is there. Otherwise it is
 built from source, once, into your cache directory.`,
-		Example: `  # A throwaway cluster with your CRDs
-  settle dev --apply config/crd
+		Example: `  # In a project: a throwaway cluster, and the operator on it
+  settle dev --run -- --log-level debug
 
   # In another terminal
   kubectl --kubeconfig settle.kubeconfig get crds
 
-  # A cluster that keeps its objects between runs
-  settle dev --data .cluster`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+  # Anywhere: a cluster with some CRDs, which keeps its objects between runs
+  settle dev --apply config/crd --data .cluster
+
+  # An envtest suite on the same control plane
+  KUBEBUILDER_ASSETS=$(settle dev --assets) go test ./...`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 && (!flags.run || cmd.ArgsLenAtDash() != 0) {
+				return fmt.Errorf(`%q is no flag; the operator's own go after "--run --"`, args[0])
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
 			// An unset shell variable must not turn a saved cluster into a throwaway one.
 			if flags.kubeconfig == "" || flags.data == "" && cmd.Flags().Changed("data") || slices.Contains(flags.apply, "") {
 				return usageError("--kubeconfig, --data and --apply need a path that is not empty")
 			}
+			if flags.assets {
+				return printAssets(cmd)
+			}
+			flags.operatorArgs = args
 			return runDev(cmd.Context(), flags, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
@@ -61,7 +80,22 @@ built from source, once, into your cache directory.`,
 	cmd.Flags().BoolVar(&flags.bare, "bare", false, "run etcd and the API server alone")
 	cmd.Flags().StringVar(&flags.data, "data", "", "save the cluster in `DIR`, or reopen the one saved there")
 	cmd.Flags().StringArrayVar(&flags.apply, "apply", nil, "apply the YAML or JSON file or directory at `PATH` (repeatable)")
+	cmd.Flags().BoolVar(&flags.run, "run", false, "run the project's operator, and restart it when its source changes")
+	cmd.Flags().BoolVar(&flags.empty, "no-project", false, "install nothing of the project")
+	cmd.Flags().BoolVar(&flags.assets, "assets", false, "start nothing, and print a directory for $KUBEBUILDER_ASSETS")
+	cmd.MarkFlagsMutuallyExclusive("run", "no-project")
 	return cmd
+}
+
+func printAssets(cmd *cobra.Command) error {
+	if cmd.Flags().NFlag() > 1 {
+		return usageError("--assets starts no cluster, so it takes no other flag")
+	}
+	dir, err := controlplane.Assets(cmd.Context(), cmd.ErrOrStderr())
+	if err == nil {
+		fmt.Fprintln(cmd.OutOrStdout(), dir)
+	}
+	return err
 }
 
 func runDev(ctx context.Context, flags devFlags, stdout, stderr io.Writer) (err error) {
@@ -76,10 +110,14 @@ func runDev(ctx context.Context, flags devFlags, stdout, stderr io.Writer) (err 
 	if err := devcluster.ClearKubeconfig(kubeconfig); err != nil {
 		return fmt.Errorf("--kubeconfig: %w", err)
 	}
+	p, base, err := devProject(ctx, flags, stdout)
+	if err != nil {
+		return err
+	}
 
 	fmt.Fprintln(stdout, "Starting a local cluster.")
 	began := time.Now()
-	cluster, err := devcluster.Start(ctx, devcluster.Options{Bare: flags.bare, Dir: flags.data, Manifests: manifests, Progress: stderr})
+	cluster, err := devcluster.Start(ctx, devcluster.Options{Bare: flags.bare, Dir: flags.data, Manifests: slices.Concat(base, manifests), Progress: stderr})
 	if err != nil {
 		if ctx.Err() != nil {
 			return errors.New("interrupted before the cluster was ready")
@@ -95,6 +133,9 @@ func runDev(ctx context.Context, flags devFlags, stdout, stderr io.Writer) (err 
 	if !flags.bare {
 		fmt.Fprintf(stdout, "Its %d nodes are simulated: Pods turn Ready, but no container runs.\n", nodes.Count)
 	}
+	if p != nil {
+		fmt.Fprintf(stdout, "It has the manifests of %s, but for the Deployment.\n", p.Name)
+	}
 	if len(manifests) > 0 {
 		fmt.Fprintf(stdout, "Objects applied: %d.\n", len(manifests))
 	}
@@ -105,6 +146,13 @@ func runDev(ctx context.Context, flags devFlags, stdout, stderr io.Writer) (err 
 	}
 	fmt.Fprintf(stdout, "\n  export KUBECONFIG=%s\n\nPress Ctrl-C to stop.\n", shellQuote(kubeconfig))
 
+	if flags.run {
+		stop, err := startLoop(ctx, &devloop.Loop{Project: p, Cluster: cluster, Installed: base, Args: flags.operatorArgs, Stdout: stdout, Stderr: stderr})
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
 	select {
 	case err := <-cluster.Failed():
 		return err
@@ -112,6 +160,44 @@ func runDev(ctx context.Context, flags devFlags, stdout, stderr io.Writer) (err 
 		fmt.Fprintln(stdout, "Stopping.")
 		return nil
 	}
+}
+
+// devProject returns the project to install, if there is one, and its manifests.
+func devProject(ctx context.Context, flags devFlags, stdout io.Writer) (*project.Project, []manifest.Object, error) {
+	if flags.empty {
+		return nil, nil, nil
+	}
+	p, err := project.Find()
+	if errors.Is(err, project.ErrNone) && !flags.run {
+		return nil, nil, nil
+	}
+	if err == nil && flags.run {
+		err = regenerate(ctx, p, false, stdout)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	base, err := devloop.Manifests(p)
+	return p, base, err
+}
+
+// startLoop gives the operator a debug address, which its own flags may replace.
+func startLoop(ctx context.Context, loop *devloop.Loop) (stop func(), err error) {
+	address, err := freeDebugAddress()
+	if err != nil {
+		return nil, err
+	}
+	loop.Args = append([]string{"--debug-bind-address", address}, loop.Args...)
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		loop.Run(ctx)
+	}()
+	return func() {
+		cancel()
+		<-done
+	}, nil
 }
 
 var plainWord = regexp.MustCompile(`^[\w./-]+$`)

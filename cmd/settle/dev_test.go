@@ -15,6 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/settle-k8s/settle/internal/controlplane"
+	"github.com/settle-k8s/settle/internal/testenv"
 )
 
 func must(t *testing.T, err error) {
@@ -27,8 +31,7 @@ func must(t *testing.T, err error) {
 // startDev runs "settle dev" as a process, and returns once it has said that it is ready.
 func startDev(t *testing.T, args ...string) (process *os.Process, exited <-chan error) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), os.Args[0], append([]string{"dev"}, args...)...)
-	cmd.Env = append(os.Environ(), runMainVariable+"=1")
+	cmd := exec.CommandContext(t.Context(), "settle", append([]string{"dev"}, args...)...)
 	output := filepath.Join(t.TempDir(), "output")
 	file, err := os.Create(output)
 	must(t, err)
@@ -124,5 +127,29 @@ func TestDevSurvivesBeingKilled(t *testing.T) {
 	}
 	if _, err := os.Stat(kubeconfig); !os.IsNotExist(err) {
 		t.Errorf("the kubeconfig is left: %v", err)
+	}
+}
+
+func TestEnvtestRunsOnTheAssets(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs a control plane")
+	}
+	var stdout strings.Builder
+	if code := run(t.Context(), []string{"dev", "--assets"}, &stdout, os.Stderr); code != 0 {
+		t.Fatalf("got exit code %d", code)
+	}
+	t.Setenv("KUBEBUILDER_ASSETS", strings.TrimSuffix(stdout.String(), "\n"))
+	env := &envtest.Environment{
+		UseExistingCluster: new(false), ControlPlaneStartTimeout: testenv.Patience, ControlPlaneStopTimeout: testenv.Patience,
+		CRDDirectoryPaths: []string{"../../testdata/widgets.yaml"}, ErrorIfCRDPathMissing: true,
+	}
+	env.CRDInstallOptions.MaxTime = testenv.Patience
+	cfg, err := env.Start()
+	t.Cleanup(func() { must(t, env.Stop()) })
+	must(t, err)
+	served, err := kubernetes.NewForConfigOrDie(cfg).Discovery().ServerVersion()
+	must(t, err)
+	if served.GitVersion != controlplane.KubernetesVersion || len(env.CRDs) == 0 {
+		t.Errorf("got Kubernetes %s with %d CRDs", served.GitVersion, len(env.CRDs))
 	}
 }

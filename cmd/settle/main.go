@@ -1,4 +1,5 @@
-// Command settle runs a local Kubernetes cluster for developing controllers, and asks running ones what they do.
+// Command settle starts Kubernetes operators, generates their manifests, runs them on a
+// local cluster, and asks running ones what they do.
 package main
 
 import (
@@ -11,6 +12,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/settle-k8s/settle/internal/scaffold"
 )
 
 const (
@@ -28,29 +31,48 @@ func main() {
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
-// run executes a command line and returns the exit code.
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "settle",
-		Short:         "Develop Kubernetes controllers",
+		Use:   "settle",
+		Short: "Develop Kubernetes controllers",
+		Long: `Develop Kubernetes controllers and operators.
+
+The exit code is 0 for success, 1 for a failure, and 2 for a mistake in the command line.`,
+		Example: `  # See an operator at work
+  settle demo
+
+  # Write one, in an empty directory
+  settle init --module example.com/widget-operator --domain example.com
+  settle add api --group shop --version v1 --kind Widget
+  settle dev --run`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newDemoCommand(), newDevCommand(), newExplainCommand(), newStatusCommand())
+	root.AddCommand(newAddCommand(), newDemoCommand(), newDevCommand(), newExplainCommand(), newGenerateCommand(), newInitCommand(), newStatusCommand(), newVersionCommand())
+	return root
+}
+
+// run executes a command line and returns the exit code.
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := newRootCommand()
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 
-	// Cobra has accepted the command line by the time it calls this.
+	// Cobra has checked the rest of the command line by the time it calls this.
 	accepted := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { accepted = true }
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		accepted = err == nil
+		return err
+	}
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
 	fmt.Fprintf(stderr, "%s: %v\n", cmd.CommandPath(), err)
-	if !accepted || errors.As(err, new(usageError)) {
+	if !accepted || errors.As(err, new(usageError)) || errors.As(err, new(scaffold.InputError)) {
 		fmt.Fprintf(stderr, "Run %q for usage.\n", cmd.CommandPath()+" --help")
 		return exitUsage
 	}
@@ -61,3 +83,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 type usageError string
 
 func (e usageError) Error() string { return string(e) }
+
+func require(cmd *cobra.Command, flags ...string) {
+	for _, flag := range flags {
+		_ = cmd.MarkFlagRequired(flag) // fails only for a flag that does not exist
+	}
+}

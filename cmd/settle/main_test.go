@@ -4,16 +4,14 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/spf13/cobra"
 )
 
-// runMainVariable makes the test binary act as the settle command.
-const runMainVariable = "SETTLE_TEST_RUN_MAIN"
-
+// TestMain puts the test binary on PATH, as the settle command.
 func TestMain(m *testing.M) {
-	if os.Getenv(runMainVariable) != "" {
-		main()
-	}
-	m.Run()
+	testscript.Main(m, map[string]func(){"settle": main})
 }
 
 func TestMistakesAreRefusedBeforeAnythingStarts(t *testing.T) {
@@ -33,6 +31,21 @@ func TestMistakesAreRefusedBeforeAnythingStarts(t *testing.T) {
 		{"dev --apply bad.yaml", exitFailure, "bad.yaml:3: "},
 		{"dev --apply missing.yaml", exitFailure, "missing.yaml"},
 		{"dev --kubeconfig bad.yaml", exitFailure, "choose another file"},
+		{"dev --run", exitFailure, "settle init"},
+		{"dev --run extra", exitUsage, `after "--run --"`},
+		{"dev --run --no-project", exitUsage, "no-project"},
+		{"dev --assets --bare", exitUsage, "no other flag"},
+		{"generate", exitFailure, "settle init"},
+		{"add", exitUsage, "api, controller or webhook"},
+		{"add apis", exitUsage, "apis"},
+		{"add webhook", exitUsage, `"kind" not set`},
+		{"init --module a.b/c", exitUsage, `"domain" not set`},
+		{"init --module a.b/c --domain Example.com", exitUsage, "lower case"},
+		{"init --module a.b/c --domain x.k8s.io", exitUsage, "reserved"},
+		{"init --module a.b/../c --domain a.b", exitUsage, "module"},
+		{"init --module a.b/3d --domain a.b", exitUsage, "--name"},
+		{"init --module a.b/c --domain a.b --settle-path .", exitUsage, "not a checkout"},
+		{"init --module a.b/c --domain a.b --settle-path=", exitUsage, "not empty"},
 		{"dev --data .", exitFailure, "not a saved cluster"},
 	} {
 		var stdout, stderr strings.Builder
@@ -40,6 +53,9 @@ func TestMistakesAreRefusedBeforeAnythingStarts(t *testing.T) {
 		if code != test.code || !strings.Contains(stderr.String(), test.want) {
 			t.Errorf("settle %s: got exit code %d and %q, want %d and %q", test.args, code, stderr.String(), test.code, test.want)
 		}
+	}
+	if files, err := os.ReadDir("."); err != nil || len(files) != 1 {
+		t.Errorf("something was written: %v, %v", files, err)
 	}
 }
 
@@ -50,6 +66,25 @@ func TestShellQuote(t *testing.T) {
 	} {
 		if got := shellQuote(path); got != want {
 			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestHelpVersionAndCompletion(t *testing.T) {
+	for args, want := range map[string]string{
+		"version":                   "Kubernetes v1.",
+		"completion bash":           "__start_settle",
+		"__complete add we":         "webhook",
+		"__complete generate --che": "--check",
+	} {
+		var output strings.Builder
+		if code := run(t.Context(), strings.Fields(args), &output, &output); code != 0 || !strings.Contains(output.String(), want) {
+			t.Errorf("settle %s: got exit code %d and %q, want %q", args, code, &output, want)
+		}
+	}
+	for commands := []*cobra.Command{newRootCommand()}; len(commands) > 0; commands = append(commands[1:], commands[0].Commands()...) {
+		if commands[0].Example == "" {
+			t.Errorf("%s has no example", commands[0].CommandPath())
 		}
 	}
 }

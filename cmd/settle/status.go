@@ -15,6 +15,8 @@ func newStatusCommand() *cobra.Command {
 sizes, its Lease, and its open diagnoses.
 
 ` + reachingAnOperator,
+		Example: `  settle status
+  settle status --address 127.0.0.1:9000 -o json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			client, err := flags.client()

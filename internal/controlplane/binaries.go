@@ -32,7 +32,7 @@ func findBinaries(ctx context.Context, progress io.Writer, programs ...string) (
 			return nil, fmt.Errorf("%s: %w; point it at a directory of control plane binaries, or unset it", assetsVariable, err)
 		}
 		if path == "" {
-			dir, err := buildUpstream(ctx, progress)
+			dir, err := Assets(ctx, progress)
 			if err != nil {
 				return nil, fmt.Errorf("building %s: %w", program, err)
 			}

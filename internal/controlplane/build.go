@@ -32,24 +32,24 @@ var (
 )
 
 const (
-	// The version of k8s.io/kubernetes in upstream/go.mod.txt.
+	// KubernetesVersion is that of k8s.io/kubernetes in upstream/go.mod.txt.
+	KubernetesVersion = "v1." + kubernetesMinor + ".2"
 	kubernetesMinor   = "37"
-	kubernetesVersion = "v1." + kubernetesMinor + ".2"
 
 	// Without a version stamp, "kubectl version" fails. There are no compiler
 	// flags, so that the build shares Go's cache with the user's own.
 	linkerFlags = "-s -w" +
-		" -X k8s.io/component-base/version.gitVersion=" + kubernetesVersion +
+		" -X k8s.io/component-base/version.gitVersion=" + KubernetesVersion +
 		" -X k8s.io/component-base/version.gitMajor=1" +
 		" -X k8s.io/component-base/version.gitMinor=" + kubernetesMinor
 
 	progressInterval = 15 * time.Second
 )
 
-// buildUpstream returns a directory in the user's cache that holds all three
+// Assets returns a directory in the user's cache that holds all three
 // programs, and builds them if it has to. The directory appears by a rename,
 // so an interrupted build never leaves half of one.
-func buildUpstream(ctx context.Context, progress io.Writer) (string, error) {
+func Assets(ctx context.Context, progress io.Writer) (string, error) {
 	dir, err := cacheDir()
 	if err != nil {
 		return "", err
@@ -75,7 +75,7 @@ func buildUpstream(ctx context.Context, progress io.Writer) (string, error) {
 	}
 	fmt.Fprintf(progress, "Building etcd and Kubernetes %s from source into %s.\n"+
 		"This happens once and takes several minutes. If interrupted, it resumes where it stopped.\n"+
-		"For a first look that needs no build, run \"settle demo --simulated\".\n", kubernetesVersion, dir)
+		"For a first look that needs no build, run \"settle demo --simulated\".\n", KubernetesVersion, dir)
 	b := build{goCommand: goCommand, work: dir + ".work", progress: progress, began: time.Now()}
 	defer os.RemoveAll(b.work)
 	if err := b.run(ctx, dir); err != nil {
@@ -92,7 +92,7 @@ func cacheDir() (string, error) {
 		return "", fmt.Errorf("finding a cache directory: %w", err)
 	}
 	sum := sha256.Sum256([]byte(upstreamMain + upstreamMod + upstreamSum + linkerFlags))
-	name := fmt.Sprintf("kubernetes-%s-%s-%s-%x", kubernetesVersion, runtime.GOOS, runtime.GOARCH, sum[:4])
+	name := fmt.Sprintf("kubernetes-%s-%s-%s-%x", KubernetesVersion, runtime.GOOS, runtime.GOARCH, sum[:4])
 	return filepath.Join(cache, "settle", name), nil
 }
 
@@ -109,7 +109,7 @@ func waitForLock(ctx context.Context, lock *flock.Flock, progress io.Writer) err
 	if locked, err := lock.TryLock(); locked || err != nil {
 		return err
 	}
-	fmt.Fprintf(progress, "Waiting for another process to finish building Kubernetes %s (it holds %s).\n", kubernetesVersion, lock.Path())
+	fmt.Fprintf(progress, "Waiting for another process to finish building Kubernetes %s (it holds %s).\n", KubernetesVersion, lock.Path())
 	_, err := lock.TryLockContext(ctx, pollInterval)
 	return err
 }

@@ -38,8 +38,8 @@ func fakeGo(t *testing.T, script string) (scratch string) {
 const makeOutput = `mkdir -p "$(dirname "$5")"; echo built > "$5"`
 
 func TestVersionStampMatchesTheEmbeddedModule(t *testing.T) {
-	if !strings.Contains(upstreamMod, "k8s.io/kubernetes "+kubernetesVersion) {
-		t.Errorf("upstream/go.mod.txt does not require Kubernetes %s", kubernetesVersion)
+	if !strings.Contains(upstreamMod, "k8s.io/kubernetes "+KubernetesVersion) {
+		t.Errorf("upstream/go.mod.txt does not require Kubernetes %s", KubernetesVersion)
 	}
 }
 
@@ -78,7 +78,7 @@ func TestInterruptedBuildLeavesNoCompilerRunning(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	result := make(chan error)
 	go func() {
-		_, err := buildUpstream(ctx, io.Discard)
+		_, err := Assets(ctx, io.Discard)
 		result <- err
 	}()
 	compiler, err := os.Open(pipe) // returns once the grandchild holds the other end
@@ -93,7 +93,7 @@ func TestInterruptedBuildLeavesNoCompilerRunning(t *testing.T) {
 
 	must(t, os.Remove(pipe))
 	var progress bytes.Buffer
-	dir, err := buildUpstream(t.Context(), &progress)
+	dir, err := Assets(t.Context(), &progress)
 	must(t, err)
 	if !isBuilt(dir) || !strings.Contains(progress.String(), "Building etcd and Kubernetes") {
 		t.Errorf("the next start did not build again; it said %q", progress.String())

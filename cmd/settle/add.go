@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/settle-k8s/settle/internal/generate"
+	"github.com/settle-k8s/settle/internal/project"
+	"github.com/settle-k8s/settle/internal/scaffold"
+)
+
+func newAddCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "add",
+		Short: "Add a kind, a controller or a webhook to a project",
+		Long: `Add working code to a project, and bring go.mod and the generated files up to
+date. It creates files, and inserts lines above the +settle:insert comments. If
+it cannot do that without overwriting something, it writes nothing.`,
+		Example: `  settle add api --group shop --version v1 --kind Widget
+  settle add controller --kind Deployment
+  settle add webhook --kind Widget`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return usageError("say what to add: api, controller or webhook") },
+	}
+	cmd.AddCommand(newAddAPICommand(), newAddControllerCommand(), newAddWebhookCommand())
+	return cmd
+}
+
+func newAddAPICommand() *cobra.Command {
+	var api scaffold.API
+	cmd := &cobra.Command{
+		Use:   "api --group GROUP --version VERSION --kind KIND",
+		Short: "Define a custom kind, with a controller, a test and a sample",
+		Long: `Define a custom kind, with a working controller, a test and a sample. For a kind
+that the project has, add the types and a sample of another version.`,
+		Example: `  # widgets.shop.example.com, if the project's domain is example.com
+  settle add api --group shop --version v1 --kind Widget
+
+  settle add api --group shop --version v1 --kind Cactus --plural cacti --cluster-scoped`,
+		Args: cobra.NoArgs,
+		RunE: adding(func(ctx context.Context, p *project.Project, own []generate.Kind) (*scaffold.Plan, error) {
+			root, err := p.Go(ctx, "list", "-e", "-find", "-f", "{{.ImportPath}}", ".")
+			if err != nil {
+				return nil, err
+			}
+			return scaffold.AddAPI(p, root, own, api)
+		}),
+	}
+	cmd.Flags().StringVar(&api.Group, "group", "", "the API `GROUP`, without the project's domain")
+	cmd.Flags().StringVar(&api.Version, "version", "", "the API `VERSION`, such as v1 or v1alpha1")
+	cmd.Flags().StringVar(&api.Kind, "kind", "", "the `KIND`, such as Widget")
+	cmd.Flags().StringVar(&api.Plural, "plural", "", "the resource's `NAME`; by default the kind's English plural")
+	cmd.Flags().BoolVar(&api.ClusterScoped, "cluster-scoped", false, "make a kind whose objects have no namespace")
+	require(cmd, "group", "version", "kind")
+	return cmd
+}
+
+func newAddControllerCommand() *cobra.Command {
+	var kind scaffold.Selector
+	cmd := &cobra.Command{
+		Use:   "controller --kind KIND",
+		Short: "Add a controller and a test for a built-in kind",
+		Example: `  settle add controller --kind Deployment
+  settle add controller --kind HorizontalPodAutoscaler --group autoscaling --version v1`,
+		Args: cobra.NoArgs,
+		RunE: adding(func(_ context.Context, p *project.Project, own []generate.Kind) (*scaffold.Plan, error) {
+			return scaffold.AddController(p, own, kind)
+		}),
+	}
+	bindSelector(cmd, &kind)
+	return cmd
+}
+
+func newAddWebhookCommand() *cobra.Command {
+	var kind scaffold.Selector
+	var conversion bool
+	cmd := &cobra.Command{
+		Use:   "webhook --kind KIND",
+		Short: "Add defaulting and validation, or conversion, for a kind",
+		Example: `  settle add webhook --kind Widget
+  settle add webhook --kind Pod
+
+  # Once Widget has two versions
+  settle add webhook --kind Widget --conversion`,
+		Args: cobra.NoArgs,
+		RunE: adding(func(_ context.Context, p *project.Project, own []generate.Kind) (*scaffold.Plan, error) {
+			if conversion {
+				return scaffold.AddConversion(p, own, kind)
+			}
+			return scaffold.AddWebhook(p, own, kind)
+		}),
+	}
+	bindSelector(cmd, &kind)
+	cmd.Flags().BoolVar(&conversion, "conversion", false, "convert between the kind's versions, through the stored one")
+	return cmd
+}
+
+func bindSelector(cmd *cobra.Command, s *scaffold.Selector) {
+	cmd.Flags().StringVar(&s.Kind, "kind", "", "the `KIND`")
+	cmd.Flags().StringVar(&s.Group, "group", "", "its API `GROUP`, if several have it")
+	cmd.Flags().StringVar(&s.Version, "version", "", "its API `VERSION`; by default the stored or the most mature one")
+	require(cmd, "kind")
+}
+
+// adding returns a command's function, which carries out a plan for the project that it is run in.
+func adding(plan func(context.Context, *project.Project, []generate.Kind) (*scaffold.Plan, error)) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		p, err := project.Find()
+		if err != nil {
+			return err
+		}
+		output, err := generate.Run(cmd.Context(), p)
+		if err != nil {
+			return err
+		}
+		planned, err := plan(cmd.Context(), p, output.Kinds)
+		if err != nil {
+			return err
+		}
+		return carryOut(cmd.Context(), planned, cmd.OutOrStdout())
+	}
+}

@@ -1,0 +1,125 @@
+package scaffold
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/mod/modfile"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/settle-k8s/settle/internal/generate"
+	"github.com/settle-k8s/settle/internal/manifest"
+	"github.com/settle-k8s/settle/internal/project"
+)
+
+func must[V any](v V, err error) func(*testing.T) V {
+	return func(t *testing.T) V {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return v
+	}
+}
+
+func newProject(t *testing.T) *project.Project {
+	plan := must(Init(InitOptions{Dir: t.TempDir(), Module: "example.com/shop", Domain: "example.com", Origin: Origin{Version: "v1.2.3"}}))(t)
+	must(plan.Write())(t)
+	return plan.Project
+}
+
+func (p *Plan) text(name string) string {
+	return string(p.files[slices.IndexFunc(p.files, func(f *file) bool { return f.name == name })].text)
+}
+
+func api(group, version, kind string) API { return API{Selector: Selector{group, version, kind}} }
+
+func TestProjectsNeedTheSameGoAsSettle(t *testing.T) {
+	if own := must(modfile.Parse("go.mod", must(os.ReadFile("../../go.mod"))(t), nil))(t); own.Go.Version != goVersion {
+		t.Errorf("goVersion is %s, and go.mod says %s", goVersion, own.Go.Version)
+	}
+}
+
+func TestBadNamesAreRefused(t *testing.T) {
+	p := newProject(t)
+	for _, a := range []API{
+		api("", "v1", "A"), api("Shop", "v1", "A"), api("../up", "v1", "A"), api("internal", "v1", "A"), api("aux", "v1", "A"), api(strings.Repeat("a.", 120)+"a", "v1", "A"),
+		api("a", "1", "A"), api("a", "v0", "A"), api("a", "v1gamma1", "A"), api("a", "v1\n", "A"),
+		api("a", "v1", "widget"), api("a", "v1", "A_test"), api("a", "v1", "Ä"), api("a", "v1", `A{}"`), api("a", "v1", strings.Repeat("A", 51)),
+		{Selector: Selector{"a", "v1", "A"}, Plural: "As"}, {Selector: Selector{"a", "v1", "A"}, Plural: "as,verbs=*"},
+	} {
+		if _, err := AddAPI(p, "example.com/shop", nil, a); !errors.As(err, new(InputError)) {
+			t.Errorf("%+v: got %v", a, err)
+		}
+	}
+}
+
+func TestAwkwardNamesStayNames(t *testing.T) {
+	p := newProject(t)
+	plan := must(AddAPI(p, "example.com/shop", nil, api("3d-print.example.com", "v1", "No")))(t)
+	sample := must(manifest.Parse("sample", []byte(plan.text("config/samples/no_v1.yaml"))))(t)[0]
+	if got := sample.GroupVersionKind().String(); got != "3d-print.example.com/v1, Kind=No" {
+		t.Errorf("the sample is of %s", got)
+	}
+	must(plan.Write())(t)
+	main := must(AddAPI(p, "example.com/shop", nil, api("dprint", "v1", "Func")))(t).text("main.go")
+	for _, want := range []string{`dprintv1 "example.com/shop/api/3d-print/v1"`, `mydprintv1 "example.com/shop/api/dprint/v1"`, "mydprintv1.AddToScheme"} {
+		if !strings.Contains(main, want) {
+			t.Errorf("main.go lacks %s:\n%s", want, main)
+		}
+	}
+}
+
+func TestInsertsKeepEveryLine(t *testing.T) {
+	p := newProject(t)
+	original := strings.ReplaceAll(string(must(os.ReadFile(p.Path("main.go")))(t))+"\n// Mine.\n", "\n", "\r\n")
+	must(0, os.WriteFile(p.Path("main.go"), []byte(original), 0o600))(t)
+	got := must(AddAPI(p, "example.com/shop", nil, api("shop", "v1", "Widget")))(t).text("main.go")
+	var added []string
+	for line := range strings.Lines(got) {
+		if rest, kept := strings.CutPrefix(original, line); kept {
+			original = rest
+		} else {
+			added = append(added, line)
+		}
+	}
+	if original != "" || len(added) != 3 || strings.Count(got, "\n") != strings.Count(got, "\r\n") {
+		t.Errorf("it added %q, and lost %q", added, original)
+	}
+
+	must(0, os.WriteFile(p.Path("main.go"), []byte("package main\n"), 0o600))(t)
+	if _, err := AddController(p, nil, Selector{Kind: "Pod"}); err == nil || !strings.Contains(err.Error(), "+settle:insert:parts") {
+		t.Errorf("without the comment, got %v", err)
+	}
+}
+
+func TestKindsAreFoundOrNamed(t *testing.T) {
+	p := newProject(t)
+	own := []generate.Kind{{GroupVersionKind: schema.GroupVersionKind{Group: "shop.example.com", Version: "v1", Kind: "Widget"}, Stored: true}}
+	for of, want := range map[Selector]string{
+		{Kind: "Deployment"}:              `groups=apps,resources=deployments,`,
+		{Kind: "NetworkPolicy"}:           `groups=networking.k8s.io,resources=networkpolicies,`,
+		{Kind: "Endpoints"}:               `groups="",resources=endpoints,`,
+		{Kind: "HorizontalPodAutoscaler"}: `"k8s.io/api/autoscaling/v2"`,
+		{Kind: "Event", Group: "events"}:  `"k8s.io/api/events/v1"`,
+		{Kind: "Event", Group: "core"}:    `"k8s.io/api/core/v1"`,
+		{Kind: "Event"}:                   "choose with --group",
+		{Kind: "pods"}:                    `write it as "Pod"`,
+		{Kind: "Pod", Version: "v2"}:      "neither Kubernetes nor the project",
+		{Kind: "Widget"}:                  "the project's own kind",
+	} {
+		plan, err := AddController(p, own, of)
+		got := ""
+		if err != nil {
+			got = err.Error()
+		} else {
+			got = string(plan.files[0].text)
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%+v: want %s in:\n%s", of, want, got)
+		}
+	}
+}
