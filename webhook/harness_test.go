@@ -24,7 +24,7 @@ import (
 )
 
 // The subtests share the webhook configurations, so they take turns.
-func TestOnARealServer(t *testing.T) {
+func TestWebhooksOnARealServer(t *testing.T) {
 	cfg := settletest.Cluster(t, settletest.Bare(), settletest.Manifests("testdata/gadgets.yaml"))
 	for _, test := range []struct {
 		name string
