@@ -372,6 +372,29 @@ func TestStandbyIsToldWhatHasGone(t *testing.T) {
 	e.eventually(func() error { return equal("calls", calls.of("w"), 2) })
 }
 
+func TestGoneThatHangsOnAStandbyHoldsUpNoOtherKey(t *testing.T) {
+	e := newEnv(t)
+	e.operator(e.elected(longLease)).widgets(signs("leader")).start()
+	stuck, other := e.widget("stuck", WidgetSpec{}), e.widget("other", WidgetSpec{})
+	stuck, other = e.awaitReady(stuck.Name), e.awaitReady(other.Name)
+	var calls tally
+	release := make(chan struct{})
+	defer close(release)
+	standby := e.operator(e.elected(longLease)).widgets(settle.Controller[*Widget]{Workers: 1, Timeout: time.Second, Gone: func(_ context.Context, key settle.Key) error {
+		if calls.add(key.Name); key.Name == stuck.Name {
+			<-release
+		}
+		return nil
+	}}).start()
+	sees(standby, stuck)
+	sees(standby, other)
+	for _, w := range []*Widget{stuck, other} {
+		e.ok(e.user.Delete(e.ctx, w))
+		e.eventually(func() error { return equal("calls for "+w.Name, calls.of(w.Name), 1) })
+	}
+	standby.awaitLog("still running")
+}
+
 func TestCatchUpThatIsForbiddenSaysSoAndHeals(t *testing.T) {
 	e := newEnv(t)
 	leader := e.operator(e.elected(longLease)).widgets(signs("leader")).start()

@@ -3,7 +3,6 @@ package settle
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -74,11 +73,8 @@ func (l lifecycle[T]) load(ctx context.Context, p *Pass) (found bool, err error)
 		return false, errNoObject
 	}
 	// After the read, which may be what notices the departure.
-	if l.Gone != nil && p.runner.takeDeparture(p.key) {
-		if err := p.call(ctx, func() error { return l.Gone(ctx, p.key) }); err != nil {
-			p.runner.noteDeparture(p.key)
-			return false, fmt.Errorf("in Gone: %w", err)
-		}
+	if err := p.runner.callGone(ctx, p.key, p.call); err != nil {
+		return false, err
 	}
 	if apierrors.IsNotFound(err) {
 		p.run.SetUID("")

@@ -2,6 +2,7 @@ package settle
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 func (r *runner) run(ctx context.Context, key Key, waited time.Duration, running *crew) {
 	term, ours := r.enter(key)
 	if !ours {
-		r.leaveToAnother(ctx, key)
+		r.leaveToAnother(ctx, key, running)
 		return
 	}
 	done := func() { r.queue.Done(key) }
@@ -75,20 +76,40 @@ func (r *runner) run(ctx context.Context, key Key, waited time.Duration, running
 
 // leaveToAnother takes the place of a pass for a key that this replica may not run.
 // It may have run it earlier, so Gone is still due.
-func (r *runner) leaveToAnother(ctx context.Context, key Key) {
-	defer r.queue.Done(key)
+func (r *runner) leaveToAnother(ctx context.Context, key Key, running *crew) {
 	r.forget(key)
 	r.diagnoseVacancy(key)
-	if !r.takeDeparture(key) {
-		return
-	}
 	ctx, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
-	if err := outcome.Recover(func() error { return r.gone(ctx, key) }); err != nil {
-		r.log.Error("Gone failed; will try again", "key", keyText(key), redactedError(err, &redact.Values{}))
-		r.noteDeparture(key)
+	var stuck <-chan struct{}
+	err := r.callGone(ctx, key, func(ctx context.Context, gone func() error) (err error) {
+		stuck, err = outcome.Guard(ctx, gone)
+		return err
+	})
+	if err != nil {
+		r.log.Error("Gone failed; will try again", "key", keyText(key), errorAttr(err))
 		r.queue.AddAfter(key, queue.Jitter(r.maxBackoff))
 	}
+	if stuck == nil {
+		r.queue.Done(key)
+		return
+	}
+	running.start("", func() {
+		<-stuck
+		r.queue.Done(key)
+	})
+}
+
+// callGone calls Gone through guard, if an object has left key since Gone last succeeded.
+func (r *runner) callGone(ctx context.Context, key Key, guard func(context.Context, func() error) error) error {
+	if !r.takeDeparture(key) {
+		return nil
+	}
+	if err := guard(ctx, func() error { return r.gone(ctx, key) }); err != nil {
+		r.noteDeparture(key)
+		return fmt.Errorf("in Gone: %w", err)
+	}
+	return nil
 }
 
 // counts reports whether the key of a pass that ended in v still stands for something.
