@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/faults"
@@ -305,4 +307,47 @@ func TestOrphaningIsRetriedAfterTheCollectorHasFinished(t *testing.T) {
 	failing.Lift()
 	awaitGone[*Widget](e, e.key("w"))
 	e.ok(second(settle.Get[*rbacv1.ClusterRole](e.ctx, e.user, settle.Key{Name: e.ns})))
+}
+
+func TestGoneIsCalledWhenThePassItselfFindsTheDeletion(t *testing.T) {
+	e := newEnv(t)
+	var gone tally
+	o := e.operator().widgets(settle.Controller[*Widget]{Gone: func(_ context.Context, key settle.Key) error { gone.add(key.Name); return nil }}).start()
+	w := e.widget("w", WidgetSpec{})
+	e.awaitReady("w")
+	o.rerun("w")
+	o.Always(faults.Match{Resource: "widgets"}, faults.HoldEvents())
+	e.ok(e.user.Delete(e.ctx, w))
+
+	// A write of unknown outcome makes the next read ask the server.
+	o.Always(faults.Match{Verb: "patch", Resource: "widgets"}, faults.Fail(http.StatusGatewayTimeout))
+	fails(t, o.Client().Patch(e.ctx, w, types.MergePatchType, []byte("{}")))
+	e.ok(o.Wake("widget", e.key("w")))
+	e.eventually(func() error { return equal("calls of Gone", gone.of("w"), 1) })
+}
+
+func TestOrphanedChildElsewhereOutlastsASlowFinalize(t *testing.T) {
+	e := newPrivateEnv(t) // where the test is the garbage collector
+	e.operator().widgets(settle.Controller[*Widget]{
+		Owns: []settle.Object{&rbacv1.ClusterRole{}},
+		Reconcile: func(ctx context.Context, p *settle.Pass, _ *Widget) error {
+			return p.Ensure(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.ns}})
+		},
+		Finalize: func(_ context.Context, _ *settle.Pass, w *Widget) error {
+			if len(w.Finalizers) > 1 {
+				return settle.Blocked("Slow", "waiting for the collector")
+			}
+			return nil
+		},
+	}).start()
+	e.widget("w", WidgetSpec{})
+	w := e.awaitReady("w")
+	e.ok(e.user.Delete(e.ctx, w, settle.Propagation(metav1.DeletePropagationOrphan)))
+	e.awaitCondition("w", "Blocked", metav1.ConditionTrue, "Slow")
+	e.patch(w, fmt.Sprintf(`{"metadata":{"finalizers":[%q]}}`, w.Finalizers[0]))
+	awaitGone[*Widget](e, e.key("w"))
+
+	orphan, err := settle.Get[*rbacv1.ClusterRole](e.ctx, e.user, settle.Key{Name: e.ns})
+	e.ok(err)
+	e.ok(equal("labels", len(orphan.Labels), 0))
 }

@@ -325,3 +325,37 @@ func TestForbiddenNamespaceDoesNotBlockPruningInAnother(t *testing.T) {
 	e.awaitReady("w")
 	e.ok(absent[*corev1.ConfigMap](e, e.user, e.key("old")))
 }
+
+func TestChildThatDriftsOutOfTheSelectorIsRepaired(t *testing.T) {
+	e := newEnv(t)
+	mine := labels.Set{"mine": "yes"}
+	e.operator(func(o *settle.Options) {
+		o.Kinds = []settle.KindOptions{{Kind: &corev1.ConfigMap{}, Labels: mine.AsSelector()}}
+	}).widgets(ownsConfig(func(ctx context.Context, p *settle.Pass, w *Widget) error {
+		return p.Ensure(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: w.Name, Labels: mine}}, settle.Adopt())
+	})).start()
+	child := e.configMap("w", "adopted from outside the selector")
+	e.widget("w", WidgetSpec{})
+	e.awaitReady("w")
+
+	e.patch(child, `{"metadata":{"labels":null}}`)
+	repaired := await(e, e.key("w"), func(c *corev1.ConfigMap) error { return equal("label", c.Labels["mine"], "yes") })
+	e.ok(equal("UID", repaired.UID, child.UID))
+}
+
+func TestClusterScopedChildGetsNoNamespacedOwner(t *testing.T) {
+	e := newEnv(t)
+	e.operator().widgets(settle.Controller[*Widget]{
+		Owns: []settle.Object{&rbacv1.ClusterRole{}},
+		Reconcile: func(ctx context.Context, p *settle.Pass, _ *Widget) error {
+			role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.ns}}
+			if err := p.Own(role); err != nil {
+				return err
+			}
+			return p.Create(ctx, role)
+		},
+	}).start()
+	e.widget("w", WidgetSpec{})
+	e.awaitCondition("w", "Degraded", metav1.ConditionTrue, "Error", "use Ensure")
+	e.ok(absent[*rbacv1.ClusterRole](e, e.user, settle.Key{Name: e.ns}))
+}

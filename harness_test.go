@@ -20,10 +20,8 @@ import (
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/controlplane"
 	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/internal/testenv"
 )
-
-// patience is how long a test waits for anything. Only a failure takes that long.
-const patience = 2 * time.Minute
 
 // An env is one test's namespace on a real cluster.
 type env struct {
@@ -116,25 +114,15 @@ func equal[V comparable](what string, got, want V) error {
 
 func (e *env) eventually(check func() error) {
 	e.Helper()
-	deadline := time.Now().Add(patience)
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			e.Fatalf("after %v: %v", patience, err)
-		}
-		time.Sleep(pause)
-	}
+	testenv.Eventually(e.T, check)
 }
 
 func receive[V any](e *env, c <-chan V) (v V) {
 	e.Helper()
 	select {
 	case v = <-c:
-	case <-time.After(patience):
-		e.Fatalf("nothing happened in %v", patience)
+	case <-time.After(testenv.Patience):
+		e.Fatalf("nothing happened in %v", testenv.Patience)
 	}
 	return v
 }

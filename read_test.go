@@ -273,3 +273,13 @@ func TestAnyKindCanOptInOrOutOfOnDemandBodies(t *testing.T) {
 	e.ok(equal("values", cm.Data["value"]+string(secret.Data["value"]), "11"))
 	e.ok(equal("gets", fmt.Sprint(o.Requests(faults.Match{Verb: "get", Name: "x"})), "[get configmaps "+e.ns+"/x: 200]"))
 }
+
+func TestWritesToAbsentObjectsCostLaterReadsNothing(t *testing.T) {
+	e := newEnv(t)
+	o := e.operator().start()
+	e.ok(listed[*Widget](e, o.Client(), ""))
+	fails(t, o.Client().Delete(e.ctx, &Widget{ObjectMeta: e.meta("absent")}), "not found")
+	o.ClearLog()
+	e.ok(listed[*Widget](e, o.Client(), ""))
+	e.ok(equal("requests", len(o.Requests(faults.Match{Resource: "widgets", Name: "absent"})), 0))
+}

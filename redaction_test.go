@@ -2,6 +2,7 @@ package settle_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -66,4 +67,16 @@ func TestAnotherControllersConditionIsNotMasked(t *testing.T) {
 	e.ok(e.user.Update(e.ctx, w, settle.Subresource(w, "status")))
 	e.operator().widgets(settle.Controller[*Widget]{Reconcile: noteSecret}).start()
 	e.ok(equal("message", meta.FindStatusCondition(e.awaitReady("w").Status.Conditions, "Theirs").Message, "postgres is up"))
+}
+
+func TestRedactionCannotMakeAMessageTooLong(t *testing.T) {
+	e := newEnv(t)
+	create(e, &corev1.Secret{ObjectMeta: e.meta("s"), StringData: map[string]string{"value": "qzqx"}})
+	e.operator().widgets(settle.Controller[*Widget]{Reconcile: func(ctx context.Context, p *settle.Pass, w *Widget) error {
+		meta.SetStatusCondition(&w.Status.Conditions, metav1.Condition{Type: "Mine", Status: metav1.ConditionTrue, Reason: "Set", Message: strings.Repeat("qzqx ", 8000)})
+		return second(settle.Get[*corev1.Secret](ctx, p, e.key("s")))
+	}}).start()
+	e.widget("w", WidgetSpec{})
+	mine := meta.FindStatusCondition(e.awaitReady("w").Status.Conditions, "Mine")
+	e.ok(errors.Join(says(mine.Message, "[redacted]"), equal("shows the value", strings.Contains(mine.Message, "qz"), false)))
 }

@@ -313,10 +313,22 @@ func TestKubectlWaitsForTheCurrentGenerationToBeReady(t *testing.T) {
 	}
 	o := e.operator().widgets(settle.Controller[*Widget]{}).start()
 	w := e.widget("w", WidgetSpec{})
-	e.ok(wait(patience))
+	e.ok(wait(testenv.Patience))
 	e.ok(o.stop())
 	e.patch(w, `{"spec":{"size":2}}`)
 	fails(t, wait(0), "condition not met")
 	e.operator().widgets(settle.Controller[*Widget]{}).start()
-	e.ok(wait(patience))
+	e.ok(wait(testenv.Patience))
+}
+
+func TestRetryAfterHoldsForAConflict(t *testing.T) {
+	e := newEnv(t)
+	o := e.operator().widgets(settle.Controller[*Widget]{Workers: 1, Reconcile: func(context.Context, *settle.Pass, *Widget) error {
+		return settle.RetryAfter(apierrors.NewConflict(schema.GroupResource{}, "x", errors.New("taken")), time.Hour)
+	}}).start()
+	o.barrier()
+	e.widget("w", WidgetSpec{})
+	o.barrier()
+	o.barrier()
+	e.ok(equal("passes", o.passes.of("w"), 1))
 }

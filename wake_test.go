@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -219,4 +220,25 @@ func TestTaskRunsAtStartAndWhenItsReadsChange(t *testing.T) {
 	e.eventually(func() error { return says(o.log.String(), "controller=reader", "may not write") })
 	create(e, &corev1.Secret{ObjectMeta: e.meta("s")})
 	e.eventually(func() error { return equal("runs", o.passes.of("watcher"), 2) })
+}
+
+func TestKeysThatNoObjectCouldHaveAreNotRetried(t *testing.T) {
+	e := newEnv(t)
+	var runs tally
+	o := e.operator().widgets(settle.Controller[*Widget]{Workers: 1})
+	e.ok(settle.Register(o.Manager, settle.Controller[*corev1.Namespace]{
+		Name:      "namespace",
+		Reconcile: func(_ context.Context, _ *settle.Pass, ns *corev1.Namespace) error { runs.add(ns.Name); return nil },
+	}))
+	o.start()
+	e.eventually(func() error { return equal("passes", runs.of(e.ns), 1) })
+	e.ok(o.Wake("namespace", e.key(e.ns))) // a cluster-scoped kind ignores the namespace
+	e.eventually(func() error { return equal("passes", runs.of(e.ns), 2) })
+
+	for _, key := range []settle.Key{{}, {Name: "no-namespace"}, {Namespace: "not-cached", Name: "w"}} {
+		e.ok(o.Wake("widget", key))
+	}
+	o.barrier()
+	e.ok(says(o.log.String(), "no-namespace", "not-cached"))
+	e.ok(equal("failed passes", strings.Count(o.log.String(), "state=Degraded"), 0))
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -194,4 +195,11 @@ func TestDryRunChangesNeitherServerNorCache(t *testing.T) {
 	e.ok(errors.Join(c.Create(e.ctx, tried, settle.DryRun()), c.Delete(e.ctx, kept, settle.DryRun())))
 	e.ok(equal("filled from the reply", tried.UID != "", true))
 	e.ok(errors.Join(listed[*Widget](e, c, "kept"), listed[*Widget](e, c, "kept", settle.Live())))
+}
+
+func TestReviewsAreCreatedWithoutAName(t *testing.T) {
+	e := newEnv(t)
+	review := &authorizationv1.SelfSubjectAccessReview{}
+	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{Verb: "get", Resource: "pods"}
+	e.ok(equal("allowed", create(e, review).Status.Allowed, true))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/settle-k8s/settle/internal/devcluster"
 	"github.com/settle-k8s/settle/internal/nodes"
+	"github.com/settle-k8s/settle/internal/testenv"
 )
 
 func TestNodeController(t *testing.T) {
@@ -99,7 +100,7 @@ func (c cluster) testUpstreamEvicts(t *testing.T) {
 // awaitNode waits until the node has that readiness, and exactly those taints in sorted order.
 func (c cluster) awaitNode(t *testing.T, name string, readiness corev1.ConditionStatus, taints ...string) {
 	t.Helper()
-	eventually(t, func() error {
+	testenv.Eventually(t, func() error {
 		node, err := c.CoreV1().Nodes().Get(t.Context(), name, metav1.GetOptions{})
 		if err != nil {
 			return err

@@ -1,21 +1,19 @@
 package nodes_test
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/settle-k8s/settle/internal/devcluster"
 	"github.com/settle-k8s/settle/internal/nodes"
+	"github.com/settle-k8s/settle/internal/testenv"
 )
 
 const namespace = metav1.NamespaceDefault
@@ -41,18 +39,6 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-// eventually waits until check returns nil.
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	var last error
-	if wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, 2*time.Minute, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	}) != nil {
-		t.Fatal(last)
 	}
 }
 
@@ -90,7 +76,7 @@ func (c cluster) createReplicaSet(t *testing.T, app string, replicas int32, tole
 // awaitPods waits until exactly want of the app's Pods pass test, and returns those.
 func (c cluster) awaitPods(t *testing.T, app string, want int, test func(corev1.Pod) bool) (pods []corev1.Pod) {
 	t.Helper()
-	eventually(t, func() error {
+	testenv.Eventually(t, func() error {
 		list, err := c.CoreV1().Pods(namespace).List(t.Context(), metav1.ListOptions{LabelSelector: "app=" + app})
 		if err != nil {
 			return err

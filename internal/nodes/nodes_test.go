@@ -15,6 +15,7 @@ import (
 
 	"github.com/settle-k8s/settle/internal/devcluster"
 	"github.com/settle-k8s/settle/internal/nodes"
+	"github.com/settle-k8s/settle/internal/testenv"
 )
 
 func TestNodes(t *testing.T) {
@@ -116,7 +117,7 @@ func (c cluster) testJob(t *testing.T) {
 	_, err := jobs.Create(t.Context(), job, metav1.CreateOptions{})
 	must(t, err)
 	c.awaitPods(t, "job", 1, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded })
-	eventually(t, func() error {
+	testenv.Eventually(t, func() error {
 		job, err := jobs.Get(t.Context(), "job", metav1.GetOptions{})
 		if err == nil && job.Status.CompletionTime == nil {
 			return fmt.Errorf("the Job is not complete: %v", job.Status)
@@ -139,7 +140,7 @@ func (c cluster) testStatefulSet(t *testing.T) {
 	c.awaitPods(t, "db", 2, ready)
 	awaitVolumes := func(want int) {
 		t.Helper()
-		eventually(t, func() error {
+		testenv.Eventually(t, func() error {
 			list, err := c.CoreV1().PersistentVolumes().List(t.Context(), metav1.ListOptions{})
 			if err != nil {
 				return err

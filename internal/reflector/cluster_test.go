@@ -1,7 +1,6 @@
 package reflector_test
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -10,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -18,13 +16,13 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
 	"github.com/settle-k8s/settle/internal/faults"
 	"github.com/settle-k8s/settle/internal/reflector"
 	"github.com/settle-k8s/settle/internal/store"
+	"github.com/settle-k8s/settle/internal/testenv"
 	"github.com/settle-k8s/settle/internal/wire"
 	"github.com/settle-k8s/settle/settletest"
 )
@@ -72,17 +70,6 @@ func (o objects) install(kind schema.GroupVersionKind) (name string) {
 	return plural + "." + kind.Group
 }
 
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	var last error
-	if wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	}) != nil {
-		t.Fatal(last)
-	}
-}
-
 // A mirror is a running reflector.
 type mirror struct {
 	*reflector.Reflector
@@ -108,7 +95,7 @@ func startMirror(t *testing.T, cluster *rest.Config, cfg reflector.Config) *mirr
 
 func (m *mirror) awaitHealth(is func(error) bool) {
 	m.t.Helper()
-	eventually(m.t, func() error {
+	testenv.Eventually(m.t, func() error {
 		if err := m.health.Load(); err == nil {
 			return fmt.Errorf("nothing reported of %s", m.cfg.Kind.Kind)
 		} else if !is(*err) {
@@ -130,7 +117,7 @@ func (m *mirror) awaitEqualTo(o objects) {
 	for _, item := range list.Items {
 		want[item.GetName()] = item.GetResourceVersion()
 	}
-	eventually(m.t, func() error {
+	testenv.Eventually(m.t, func() error {
 		entries, _, err := m.cfg.Store.List(store.Query{})
 		got := map[string]string{}
 		for _, e := range entries {
@@ -146,7 +133,7 @@ func (m *mirror) awaitEqualTo(o objects) {
 func TestAgainstRealServer(t *testing.T) {
 	cluster := settletest.Cluster(t, settletest.Bare())
 	objectsOf(t, cluster, crd, "").install(gadget)
-	eventually(t, func() error {
+	testenv.Eventually(t, func() error {
 		_, err := objectsOf(t, cluster, gadget, "default").resource.List(t.Context(), metav1.ListOptions{})
 		return err
 	})
@@ -221,7 +208,7 @@ func TestAgainstRealServer(t *testing.T) {
 		m := startMirror(t, f.Wrap(cfg), reflector.Config{Kind: gadget, Format: wire.Format{Protobuf: true, MetadataOnly: true}})
 		m.awaitHealth(healthy)
 		f.CutWatches(faults.Match{})
-		eventually(t, func() error {
+		testenv.Eventually(t, func() error {
 			if m.Stats().Lists < 2 {
 				return fmt.Errorf("no second list: %v", f.Requests(faults.Match{}))
 			}

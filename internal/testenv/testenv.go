@@ -1,4 +1,4 @@
-// Package testenv holds what the project's tests share: finding outside programs, and waiting.
+// Package testenv holds what the project's tests share.
 package testenv
 
 import (
