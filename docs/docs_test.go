@@ -54,7 +54,7 @@ var (
 // check returns what is wrong with the pages of repo, each with its file and line.
 func check(t *testing.T, repo fs.FS) (problems []string) {
 	tests := testsIn(t, repo)
-	for _, pattern := range []string{"README.md", "docs/*.md", "examples/*/README.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*/README.md"} {
 		names, _ := fs.Glob(repo, pattern) // fails only for a malformed pattern
 		for _, name := range names {
 			report := func(line int, err error) {

@@ -7,6 +7,9 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/settle-k8s/settle/internal/testenv"
 )
 
 // TestMain puts the test binary on PATH, as the settle command.
@@ -82,9 +85,21 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 			t.Errorf("settle %s: got exit code %d and %q, want %q", args, code, &output, want)
 		}
 	}
+}
+
+func TestCommandsAreAsRecordedAndHaveExamples(t *testing.T) {
+	var names []string
 	for commands := []*cobra.Command{newRootCommand()}; len(commands) > 0; commands = append(commands[1:], commands[0].Commands()...) {
-		if commands[0].Example == "" {
-			t.Errorf("%s has no example", commands[0].CommandPath())
+		cmd := commands[0]
+		if cmd.Example == "" {
+			t.Errorf("%s has no example", cmd.CommandPath())
 		}
+		names = append(names, cmd.CommandPath())
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			if names = append(names, cmd.CommandPath()+" --"+f.Name); f.Shorthand != "" {
+				names = append(names, cmd.CommandPath()+" -"+f.Shorthand)
+			}
+		})
 	}
+	testenv.Recorded(t, "../../internal/api/record/commands.txt", names)
 }
