@@ -85,7 +85,7 @@ func (p *pass) followBackup(ctx context.Context) error {
 		return err
 	}
 	job := backupJob(p.db, p.db.Status.RunningBackup)
-	switch err := p.Ensure(ctx, job, settle.Replace()); { // a failover changes whom it copies
+	switch err := p.Ensure(ctx, job, settle.Replace()); { // after a failover, or if its upgrade is called off
 	case err != nil:
 		return err
 	case jobIs(job, batchv1.JobComplete):

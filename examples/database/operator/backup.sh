@@ -25,6 +25,6 @@ if [ ! -d "$BACKUP" ]; then
 fi
 
 for name in "$@"; do
-	[ ! -d "$name" ] || mv -- "$name" .partial
+	[ "$name" = "$BACKUP" ] || [ ! -d "$name" ] || mv -- "$name" .partial
 	rm -rf .partial
 done

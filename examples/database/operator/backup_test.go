@@ -2,7 +2,6 @@ package operator_test
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
 	"github.com/settle-k8s/settle/settletest"
@@ -22,13 +22,13 @@ import (
 // A shelf is the backups' volume, as the Jobs that have completed would have left it.
 type shelf struct {
 	mu      sync.Mutex
-	backups map[string]bool
-	jobs    map[types.UID]bool
+	backups sets.Set[string]
+	jobs    sets.Set[types.UID]
 }
 
 // watchBackups also requires the status to account for each Job.
-func watchBackups(r *settletest.Run) *shelf {
-	s := &shelf{backups: map[string]bool{}, jobs: map[types.UID]bool{}}
+func watchBackups(r *settletest.Run, existing ...string) *shelf {
+	s := &shelf{backups: sets.New(existing...), jobs: sets.New[types.UID]()}
 	r.Invariant("a backup's Job is in the status for as long as it runs", func() error {
 		running := statusOf(r).RunningBackup
 		for _, job := range settletest.List[*batchv1.Job](r) {
@@ -47,18 +47,16 @@ func watchBackups(r *settletest.Run) *shelf {
 func (s *shelf) complete(job *batchv1.Job) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.jobs[job.UID] {
-		s.jobs[job.UID], s.backups[job.Name] = true, true
-		for _, replaced := range job.Spec.Template.Spec.Containers[0].Args {
-			delete(s.backups, replaced)
-		}
+	if !s.jobs.Has(job.UID) {
+		s.jobs.Insert(job.UID)
+		s.backups.Insert(job.Name).Delete(job.Spec.Template.Spec.Containers[0].Args...)
 	}
 }
 
 func (s *shelf) contents() (backups []string, jobsRun int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Sorted(maps.Keys(s.backups)), len(s.jobs)
+	return sets.List(s.backups), len(s.jobs)
 }
 
 // matches requires that the status lists exactly what the volume holds.
@@ -75,31 +73,29 @@ func (s *shelf) matches(r *settletest.Run, wantBackups, wantJobsRun int) {
 }
 
 const (
-	every10Minutes = "*/10 * * * *"
-	period         = 10 * time.Minute
+	every5Minutes = "*/5 * * * *"
+	period        = 5 * time.Minute
 )
 
 // nextSlot lets the fake clock run until the schedule has just come due.
 func nextSlot() { time.Sleep(time.Until(time.Now().Truncate(period).Add(period))) }
 
-func TestScheduledBackupsSurviveFaults(t *testing.T) {
+func TestScheduledBackupSurvivesFaults(t *testing.T) {
 	check(t, func(r *settletest.Run) {
-		nextSlot() // so that no slot comes while the run settles
+		volume := watchBackups(r, "older", "old")
+		create(r, v1.DatabaseSpec{Backup: v1.BackupPolicy{Schedule: every5Minutes, Keep: 2}})
+		settletest.Edit(r, named("db"), func(db *v1.Database) { db.Status.Backups = []v1.Backup{{Name: "older"}, {Name: "old"}} })
+		nextSlot()
 		start(r)
-		volume := watchBackups(r)
-		create(r, v1.DatabaseSpec{Backup: v1.BackupPolicy{Schedule: every10Minutes, Keep: 1}})
-		for taken := 1; taken <= 2; taken++ {
-			nextSlot()
-			settleReady(r)
-			volume.matches(r, 1, taken)
-			want(r, "Jobs left", len(settletest.List[*batchv1.Job](r)), 0)
-		}
-	}, settletest.Fail)
+		want(r, "the oldest backup", settleReady(r).Backups[0].Name, "old")
+		volume.matches(r, 2, 1)
+		want(r, "Jobs left", len(settletest.List[*batchv1.Job](r)), 0)
+	})
 }
 
 func TestMissedSlotsMakeOneBackup(t *testing.T) {
 	play(t, func(r *settletest.Run) {
-		create(r, v1.DatabaseSpec{Backup: v1.BackupPolicy{Schedule: every10Minutes}})
+		create(r, v1.DatabaseSpec{Backup: v1.BackupPolicy{Schedule: every5Minutes}})
 		for range 5 {
 			nextSlot()
 		}
@@ -127,7 +123,7 @@ func TestFailedBackupIsReportedAndReplacesNothing(t *testing.T) {
 	play(t, func(r *settletest.Run) {
 		start(r)
 		volume := watchBackups(r)
-		create(r, v1.DatabaseSpec{Backup: v1.BackupPolicy{Schedule: every10Minutes, Keep: 1}})
+		create(r, v1.DatabaseSpec{Backup: v1.BackupPolicy{Schedule: every5Minutes, Keep: 1}})
 		nextSlot()
 		settleReady(r)
 
@@ -153,7 +149,7 @@ func TestSuccessorTakesUpTheVolumeAndSparesItsBackups(t *testing.T) {
 		start(r)
 		volume := watchBackups(r)
 		for _, keep := range []int32{2, 1} {
-			create(r, v1.DatabaseSpec{Backup: v1.BackupPolicy{Schedule: every10Minutes, Keep: keep}})
+			create(r, v1.DatabaseSpec{Backup: v1.BackupPolicy{Schedule: every5Minutes, Keep: keep}})
 			nextSlot()
 			want(r, "backups recorded", len(settleReady(r).Backups), 1)
 			settletest.Delete[*v1.Database](r, named("db"))

@@ -13,7 +13,7 @@ import (
 
 func TestCheck(t *testing.T) {
 	key := named("my-prod-db")
-	settletest.Check(t, func(r *settletest.Run) {
+	check(t, func(r *settletest.Run) {
 		start(r)
 		r.Invariant("Ready means that every member is", func() error {
 			db, sts := settletest.Get[*v1.Database](r, key), settletest.Get[*appsv1.StatefulSet](r, key)
@@ -34,5 +34,5 @@ func TestCheck(t *testing.T) {
 		settletest.Edit(r, key, func(db *v1.Database) { db.Spec.Members = 3 })
 		settleReady()
 		settletest.Delete[*v1.Database](r, key)
-	}, simulated()...)
+	}, settletest.LoseReply, settletest.DelayEvents)
 }

@@ -63,7 +63,7 @@ func (p *pass) planFailover(ctx context.Context) (*v1.Failover, error) {
 	}
 	for to := range p.db.Spec.Members {
 		// A replica of an earlier template might not survive the setting that broke the primary.
-		if pod := pods[to]; to != from && isServing(pod) && pod.Labels[appsv1.StatefulSetRevisionLabel] == p.members.Status.UpdateRevision {
+		if pod := pods[to]; to != from && isServing(pod) && !p.isOutdated(pod) {
 			return &v1.Failover{Step: v1.Fencing, From: from, To: to}, nil
 		}
 	}
@@ -121,15 +121,14 @@ func (p *pass) promote(ctx context.Context, member int32) error {
 	if err != nil {
 		return err
 	}
-	isOfOldTerm := func(pod *corev1.Pod) bool { return pod != nil && envOf(pod, termVar) != fmt.Sprint(p.db.Status.Term) }
 	switch primary := pods[member]; {
-	case isOfOldTerm(primary):
+	case p.isOutdated(primary):
 		return cmp.Or(p.restart(ctx, primary), waiting)
 	case !isServing(primary):
 		return waiting
 	}
 	for ordinal := range *p.members.Spec.Replicas {
-		if pod := pods[ordinal]; isOfOldTerm(pod) {
+		if pod := pods[ordinal]; p.isOutdated(pod) {
 			if err := p.restart(ctx, pod); err != nil {
 				return err
 			}
@@ -158,6 +157,11 @@ func (p *pass) restart(ctx context.Context, pod *corev1.Pod) error {
 		return nil
 	}
 	return ignoreNotFound(p.Delete(ctx, pod))
+}
+
+// isOutdated reports whether pod is of an earlier template than the last that the StatefulSet observed.
+func (p *pass) isOutdated(pod *corev1.Pod) bool {
+	return pod != nil && pod.Labels[appsv1.StatefulSetRevisionLabel] != p.members.Status.UpdateRevision
 }
 
 func isServing(pod *corev1.Pod) bool {

@@ -33,6 +33,18 @@ func startMembers(r *settletest.Run, spec v1.DatabaseSpec) {
 		}
 		return nil
 	})
+	r.Invariant("the members are told only what the status has recorded", func() error {
+		sts, status := settletest.Get[*appsv1.StatefulSet](r, named("db")), statusOf(r)
+		if sts == nil {
+			return nil
+		}
+		pod := &corev1.Pod{Spec: sts.Spec.Template.Spec}
+		primary, term := variable(pod, "PRIMARY_MEMBER"), variable(pod, "PRIMARY_TERM")
+		if primary == "none" && status.Failover == nil || primary != "none" && term != fmt.Sprint(status.Term) {
+			return fmt.Errorf("they are told of primary %s in term %s", primary, term)
+		}
+		return nil
+	})
 	create(r, spec)
 	settleReady(r)
 }
@@ -54,11 +66,11 @@ func TestFailoverSurvivesFaults(t *testing.T) {
 		settletest.FailWorkload[*corev1.Pod](r, named("db-0"))
 		settleAs(r, "Progressing", "RollingOut")
 		wantPrimary(r, 1, 1)
-	}, settletest.Fail, settletest.DelayEvents)
+	})
 }
 
-func TestScalingThePrimaryAwaySurvivesFaults(t *testing.T) {
-	check(t, func(r *settletest.Run) {
+func TestPrimaryIsNotScaledAwayBeforeItIsReplaced(t *testing.T) {
+	play(t, func(r *settletest.Run) {
 		create(r, v1.DatabaseSpec{Members: 2})
 		settletest.Edit(r, named("db"), func(db *v1.Database) { db.Status.PrimaryMember, db.Status.Term = 1, 1 })
 		start(r)

@@ -36,7 +36,11 @@ func dataClaim(db *v1.Database, ordinal int32) string {
 }
 
 func backupJob(db *v1.Database, backup *v1.RunningBackup) *batchv1.Job {
-	c := scriptContainer(db.Status.Version, "backup.sh", backupScript, backup.Replaces...)
+	version := db.Status.Version
+	if backup.UpgradeTo == db.Spec.Version {
+		version = backup.UpgradeTo // so that an image that does not exist stops the upgrade while it can be called off
+	}
+	c := scriptContainer(version, "backup.sh", backupScript, backup.Replaces...)
 	c.Env = append(primaryEnv(db),
 		corev1.EnvVar{Name: "BACKUPS", Value: backupsMount},
 		corev1.EnvVar{Name: "BACKUP", Value: backup.Name},

@@ -14,11 +14,8 @@ import (
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
 )
 
-// These variables tell a member its part. They cannot change while its Pod lives.
-const (
-	primaryMemberVar = "PRIMARY_MEMBER"
-	termVar          = "PRIMARY_TERM"
-)
+// primaryMemberVar tells a member whether it is the primary. It cannot change while its Pod lives.
+const primaryMemberVar = "PRIMARY_MEMBER"
 
 //go:embed member.sh
 var memberScript string
@@ -94,7 +91,7 @@ func memberContainer(db *v1.Database, settings map[string]string) corev1.Contain
 			FieldPath: "metadata.labels['" + appsv1.PodIndexLabel + "']",
 		}}},
 		{Name: primaryMemberVar, Value: primary},
-		{Name: termVar, Value: fmt.Sprint(db.Status.Term)},
+		{Name: "PRIMARY_TERM", Value: fmt.Sprint(db.Status.Term)},
 		{Name: "ANY_MEMBER", Value: "host=" + serviceHost(db)},
 		{Name: "PGDATA", Value: dataDir},
 	}, primaryEnv(db)...)

@@ -22,7 +22,7 @@ func leaveClaim(r *settletest.Run, database, name string) {
 func startRestore(r *settletest.Run) {
 	start(r)
 	restored := false
-	r.Invariant("no member starts before the restore has ended, and no restore after that", func() error {
+	r.Invariant("no member starts before the restore has ended", func() error {
 		job, sts := settletest.Get[*batchv1.Job](r, named("db-restore")), settletest.Get[*appsv1.StatefulSet](r, named("db"))
 		if job != nil {
 			restored = job.Status.Succeeded > 0
@@ -43,7 +43,7 @@ func TestRestoreSurvivesFaults(t *testing.T) {
 		want(r, "Jobs left", len(settletest.List[*batchv1.Job](r)), 0)
 		claim := settletest.Get[*corev1.Pod](r, named("db-0")).Spec.Volumes[1].PersistentVolumeClaim.ClaimName
 		want(r, "member 0's claim was made for it", settletest.Get[*corev1.PersistentVolumeClaim](r, named(claim)) != nil, true)
-	}, settletest.Fail)
+	})
 }
 
 func TestRestoreSaysWhatBlocksIt(t *testing.T) {

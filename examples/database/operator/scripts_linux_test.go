@@ -135,7 +135,7 @@ func (s *story) backUp() {
 	s.leaveDebris("db-backups", "expired")
 	must(s.t, s.run(backupPod(s.db, "old")))
 	s.insert(s.primary, "two")
-	must(s.t, s.run(backupPod(s.db, "old"))) // repeated, it keeps the first copy
+	must(s.t, s.run(backupPod(s.db, "old", "old"))) // repeated, it keeps the first copy
 	must(s.t, s.run(backupPod(s.db, "new", "expired", "long-gone")))
 	s.wantFiles("db-backups", "new old")
 

@@ -2,6 +2,7 @@ package operator_test
 
 import (
 	"context"
+	"flag"
 	"testing"
 	"time"
 
@@ -15,19 +16,24 @@ import (
 	"github.com/settle-k8s/settle/settletest"
 )
 
-// simulated returns the options that every Check and Play here has, and more.
-func simulated(more ...settletest.Option) []settletest.Option {
-	return append([]settletest.Option{
+var allFaults = flag.Bool("all-faults", false, "try every fault in every Check, which takes minutes")
+
+func simulated() []settletest.Option {
+	return []settletest.Option{
 		settletest.Manifests("../config/base/crds", "../config/base/rbac.yaml"),
 		settletest.ServiceAccount(operatorNamespace, operator.Name),
 		settletest.SettleAfter(time.Minute),
-	}, more...)
+	}
 }
 
 // check tries a crash at each of the operator's writes, and the other faults given.
 func check(t *testing.T, scenario func(*settletest.Run), faults ...settletest.Fault) {
 	t.Helper()
-	settletest.Check(t, scenario, simulated(settletest.Faults(append(faults, settletest.Crash)...))...)
+	opts := simulated()
+	if !*allFaults {
+		opts = append(opts, settletest.Faults(append(faults, settletest.Crash)...))
+	}
+	settletest.Check(t, scenario, opts...)
 }
 
 func play(t *testing.T, scenario func(*settletest.Run)) {

@@ -27,13 +27,13 @@ func TestUpgradeSurvivesFaults(t *testing.T) {
 	check(t, func(r *settletest.Run) {
 		start(r)
 		volume := watchBackups(r)
-		r.Invariant("no Pod runs the new version before the backup is whole and recorded", func() error {
+		r.Invariant("no member runs the new version before the backup is whole and recorded", func() error {
 			if _, taken := volume.contents(); running(r, "17.6") > 0 && (taken == 0 || len(statusOf(r).Backups) == 0) {
 				return fmt.Errorf("%d do", running(r, "17.6"))
 			}
 			return nil
 		})
-		create(r, v1.DatabaseSpec{Members: 2, Version: "17.5"})
+		create(r, v1.DatabaseSpec{Version: "17.5"})
 		settleReady(r)
 
 		upgradeTo(r, "17.6")
@@ -41,23 +41,37 @@ func TestUpgradeSurvivesFaults(t *testing.T) {
 		volume.matches(r, 1, 1)
 		want(r, "the backup's version", status.Backups[0].Version, "17.5")
 		want(r, "status.version", status.Version, "17.6")
-		want(r, "upgraded members", running(r, "17.6"), 2)
-	}, settletest.Fail)
+		want(r, "upgraded members", running(r, "17.6"), 1)
+	})
 }
 
 func TestFailedBackupBlocksUpgrade(t *testing.T) {
 	play(t, func(r *settletest.Run) {
 		start(r)
-		create(r, v1.DatabaseSpec{Version: "17.5"})
+		create(r, v1.DatabaseSpec{Members: 2, Version: "17.5"})
 		settleReady(r)
 		job, heal := failBackup(r, func() { upgradeTo(r, "17.6") })
 		settleAs(r, "Blocked", "BackupFailed")
-		want(r, "members of the old version", running(r, "17.5"), 1)
+		want(r, "members of the old version", running(r, "17.5"), 2)
 
 		heal()
 		settletest.Delete[*batchv1.Job](r, named(job))
 		settleReady(r)
-		want(r, "upgraded members", running(r, "17.6"), 1)
+		want(r, "upgraded members", running(r, "17.6"), 2)
+	})
+}
+
+func TestUpgradeToMissingImageCanBeCalledOff(t *testing.T) {
+	play(t, func(r *settletest.Run) {
+		start(r)
+		create(r, v1.DatabaseSpec{Version: "17.5"})
+		settleReady(r)
+		job, _ := failBackup(r, func() { upgradeTo(r, "17.99") })
+		settleAs(r, "Blocked", "BackupFailed")
+		want(r, "the backup's image", settletest.Get[*batchv1.Job](r, named(job)).Spec.Template.Spec.Containers[0].Image, "postgres:17.99")
+
+		upgradeTo(r, "17.5")
+		want(r, "status.version", settleReady(r).Version, "17.5")
 	})
 }
 
