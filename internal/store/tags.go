@@ -11,9 +11,20 @@ import (
 )
 
 // tags are an object's owners and labels in one string, which replicas can share: a piece that holds
-// a piece for each owner, then a piece for each label's key and value. A piece is its length as a
-// uvarint, and its bytes. tags implement labels.Labels.
+// a piece for each owner, then a piece for each label's key and value. A piece is a uvarint, which is
+// either a place in commonKeys, or their number plus the length of the bytes that follow.
+// tags implement labels.Labels.
 type tags string
+
+// commonKeys are the long label keys that Kubernetes sets or recommends. Spelled out, they would be
+// half of the tags of an object that has labels of its own.
+var commonKeys = [...]string{
+	"app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/version",
+	"app.kubernetes.io/component", "app.kubernetes.io/part-of", "app.kubernetes.io/managed-by",
+	"apps.kubernetes.io/pod-index", "statefulset.kubernetes.io/pod-name", "controller-revision-hash", "pod-template-hash",
+	"batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid",
+	"kubernetes.io/service-name", "endpointslice.kubernetes.io/managed-by", "kubernetes.io/metadata.name",
+}
 
 func newTags(meta wire.Meta, ownerLabel string) tags {
 	for _, label := range meta.Labels {
@@ -27,18 +38,29 @@ func newTags(meta wire.Meta, ownerLabel string) tags {
 	}
 	all := appendPiece(make([]byte, 0, 512), owners)
 	for _, label := range meta.Labels {
-		all = appendPiece(appendPiece(all, label.Key), label.Value)
+		all = appendPiece(appendKey(all, label.Key), label.Value)
 	}
 	return tags(all)
 }
 
+func appendKey(pieces []byte, key string) []byte {
+	if place := slices.Index(commonKeys[:], key); place >= 0 {
+		return binary.AppendUvarint(pieces, uint64(place))
+	}
+	return appendPiece(pieces, key)
+}
+
 func appendPiece[T ~string | []byte](pieces []byte, piece T) []byte {
-	return append(binary.AppendUvarint(pieces, uint64(len(piece))), piece...)
+	return append(binary.AppendUvarint(pieces, uint64(len(commonKeys)+len(piece))), piece...)
 }
 
 func (t tags) cut() (piece, rest tags) {
-	size, n := binary.Uvarint([]byte(t[:min(len(t), binary.MaxVarintLen32)]))
-	return t[n : n+int(size)], t[n+int(size):]
+	code, n := binary.Uvarint([]byte(t[:min(len(t), binary.MaxVarintLen32)]))
+	size := int(code) - len(commonKeys)
+	if size < 0 {
+		return tags(commonKeys[code]), t[n:]
+	}
+	return t[n : n+size], t[n+size:]
 }
 
 // sameOwners reports whether two objects have owners, and the same ones.
