@@ -205,11 +205,12 @@ func (e *env) awaitReady(name string) *Widget {
 	return e.awaitCondition(name, "Ready", metav1.ConditionTrue, "Reconciled")
 }
 
+// awaitEvent waits for an Event about a widget. Its child, of the same name, may have some too.
 func (e *env) awaitEvent(name, eventType, reason string) (found *corev1.Event) {
 	e.Helper()
 	e.eventually(func() error {
 		for event, err := range settle.All[*corev1.Event](e.ctx, e.user, settle.InNamespace(e.ns)) {
-			if err == nil && event.InvolvedObject.Name == name && event.Type == eventType && event.Reason == reason {
+			if err == nil && event.InvolvedObject.Kind == "Widget" && event.InvolvedObject.Name == name && event.Type == eventType && event.Reason == reason {
 				found = event
 				return nil
 			}
@@ -237,7 +238,7 @@ type operator struct {
 	*settle.Manager
 	*faults.Injector
 	env    *env
-	log    *transcript
+	log    *testenv.Transcript
 	passes tally
 	stop   func() error // set by start; returns what Run did
 }
@@ -251,7 +252,7 @@ func (e *env) operatorAs(cfg *rest.Config, changes ...func(*settle.Options)) *op
 	e.Helper()
 	scheme, err := newScheme()
 	e.ok(err)
-	o := &operator{Injector: faults.New(), env: e, log: &transcript{}}
+	o := &operator{Injector: faults.New(), env: e, log: &testenv.Transcript{}}
 	opts := settle.Options{Name: "operator", Scheme: scheme, Namespaces: []string{e.ns}}
 	opts.Logger = slog.New(slog.NewTextHandler(o.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	for _, change := range changes {
@@ -363,21 +364,4 @@ func (t *tally) distinct() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return len(t.counts)
-}
-
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (t *transcript) Write(line []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(line)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
 }
