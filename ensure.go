@@ -54,13 +54,14 @@ func Replace() EnsureOption { return ensureOption(func(o *ensureOptions) { o.rep
 // fills child from what is live, status included.
 //
 // Build child afresh in each pass. Its kind must be in Controller.Owns. Its
-// namespace defaults to the owner's; a child elsewhere, or at cluster scope, gives
-// the owner a finalizer. In a typed child, an optional field that is not a
+// namespace defaults to the owner's. A namespaced owner gets a finalizer for a child
+// elsewhere or at cluster scope. In a typed child, an optional field that is not a
 // pointer and is zero counts as unset; an unstructured child can assert a zero.
 //
 // Return its error. It is [Blocked] if the object exists and is not this owner's,
 // [Stalled] if an immutable field would change, [Progressing] while the child is
 // being deleted, and a conflict if the pass fetched the child and it has changed since.
+// [ReasonOf] tells them apart.
 func (p *Pass) Ensure(ctx context.Context, child Object, opts ...EnsureOption) error {
 	e, err := p.planEnsure(ctx, child, opts)
 	if err != nil {

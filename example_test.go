@@ -5,60 +5,23 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	builtin "k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/settle-k8s/settle"
 )
 
-// Site is the custom kind of these examples: a web server and its DNS record.
-type Site struct {
-	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
-	Spec              SiteSpec   `json:"spec"`
-	Status            SiteStatus `json:"status,omitzero"`
-}
-
-type SiteSpec struct {
-	Host     string `json:"host"`
-	Config   string `json:"config"`
-	Replicas int32  `json:"replicas"`
-}
-
-type SiteStatus struct {
-	ObservedGeneration int64              `json:"observedGeneration,omitempty"`
-	Replicas           int32              `json:"replicas,omitempty"`
-	RecordID           string             `json:"recordID,omitempty"`
-	Conditions         []metav1.Condition `json:"conditions,omitempty"`
-}
-
-func (s *Site) DeepCopyObject() runtime.Object {
-	dup := *s
-	s.DeepCopyInto(&dup.ObjectMeta)
-	dup.Status.Conditions = slices.Clone(s.Status.Conditions)
-	return &dup
-}
-
-func siteScheme() *runtime.Scheme {
-	scheme := runtime.NewScheme()
-	scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Site"}, &Site{})
-	orExit(builtin.AddToScheme(scheme))
-	return scheme
-}
-
-func siteManager() *settle.Manager {
+// The main function of an operator.
+func Example() {
 	opts := settle.Options{Name: "site-operator", Scheme: siteScheme()}
 	opts.BindFlags(flag.CommandLine)
 	flag.Parse()
@@ -66,18 +29,8 @@ func siteManager() *settle.Manager {
 	orExit(err)
 	mgr, err := settle.NewManager(cfg, opts)
 	orExit(err)
-	return mgr
-}
 
-func orExit(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
-}
-
-func Example() {
-	mgr := siteManager()
-	err := settle.Register(mgr, settle.Controller[*Site]{
+	err = settle.Register(mgr, settle.Controller[*Site]{
 		Name:       "site",
 		Owns:       []settle.Object{&appsv1.Deployment{}},
 		Conditions: func(s *Site) *[]metav1.Condition { return &s.Status.Conditions },
@@ -122,6 +75,125 @@ func siteServer(site *Site, image string) *appsv1.Deployment {
 	}
 }
 
+// A Site waits for its ConfigMap, and goes on when that appears. No watch is declared.
+func ExampleRegister() {
+	mgr := siteManager(`{apiVersion: example.com/v1, kind: Site, metadata: {name: shop}, spec: {config: shop, replicas: 2}}`)
+	orExit(settle.Register(mgr, settle.Controller[*Site]{
+		Name:       "site",
+		Conditions: func(s *Site) *[]metav1.Condition { return &s.Status.Conditions },
+		Reconcile: func(ctx context.Context, p *settle.Pass, site *Site) error {
+			_, err := settle.Get[*corev1.ConfigMap](ctx, p, settle.Key{Namespace: site.Namespace, Name: site.Spec.Config})
+			return err
+		},
+	}))
+	defer runInBackground(mgr)()
+	printWhen(mgr, "shop", "Blocked")
+
+	orExit(mgr.Client().Create(context.Background(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "shop"}}))
+	printWhen(mgr, "shop", "Ready")
+	// Output:
+	// shop is Blocked (NotFound)
+	// shop is Ready (Reconciled)
+}
+
+// Ensure repairs the field that it sets, and leaves the other alone.
+func ExamplePass_Ensure() {
+	mgr := siteManager(`{apiVersion: example.com/v1, kind: Site, metadata: {name: shop}, spec: {host: shop.example.com}}`)
+	orExit(settle.Register(mgr, settle.Controller[*Site]{
+		Name: "site",
+		Owns: []settle.Object{&corev1.ConfigMap{}},
+		Reconcile: func(ctx context.Context, p *settle.Pass, site *Site) error {
+			return p.Ensure(ctx, &corev1.ConfigMap{
+				ObjectMeta: metav1.ObjectMeta{Name: site.Name},
+				Data:       map[string]string{"host": site.Spec.Host},
+			})
+		},
+	}))
+	defer runInBackground(mgr)()
+	isRight := func(child *corev1.ConfigMap) bool { return child.Data["host"] == "shop.example.com" }
+	child := waitFor(mgr, "shop", isRight)
+
+	orExit(mgr.Client().Edit(context.Background(), child, func() error {
+		child.Data = map[string]string{"host": "wrong.example.com", "note": "mine"}
+		return nil
+	}))
+	fmt.Println(waitFor(mgr, "shop", isRight).Data)
+	// Output: map[host:shop.example.com note:mine]
+}
+
+// One ConfigMap in each namespace, except where somebody else has one of that name.
+func ExampleReasonOf() {
+	mgr := siteManager(
+		`{apiVersion: example.com/v1, kind: Site, metadata: {name: shop}}`,
+		`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: kube-system, name: shop}}`,
+	)
+	orExit(settle.Register(mgr, settle.Controller[*Site]{
+		Name: "copies",
+		Owns: []settle.Object{&corev1.ConfigMap{}},
+		Reconcile: func(ctx context.Context, p *settle.Pass, site *Site) error {
+			namespaces, err := settle.List[*corev1.Namespace](ctx, p)
+			if err != nil {
+				return err
+			}
+			var errs []error
+			site.Status.LeftOut = nil
+			for _, ns := range namespaces {
+				if ns.DeletionTimestamp != nil {
+					continue
+				}
+				err := p.Ensure(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: site.Name}})
+				switch settle.ReasonOf(err) {
+				case "NotOwned", "OwnedByAnother":
+					site.Status.LeftOut = append(site.Status.LeftOut, ns.Name)
+				default:
+					errs = append(errs, err)
+				}
+			}
+			return errors.Join(append(errs, p.Prune(ctx))...)
+		},
+	}))
+	defer runInBackground(mgr)()
+	fmt.Println(waitFor(mgr, "shop", func(s *Site) bool { return len(s.Status.LeftOut) > 0 }).Status.LeftOut)
+	// Output: [kube-system]
+}
+
+// A read sees a write at once, without waiting for the watch.
+func ExampleGet() {
+	ctx, mgr := context.Background(), siteManager()
+	defer runInBackground(mgr)()
+	key := settle.Key{Namespace: "default", Name: "shop"}
+	_, err := settle.Get[*Site](ctx, mgr.Client(), key)
+	fmt.Println("not found:", apierrors.IsNotFound(err))
+
+	orExit(mgr.Client().Create(ctx, &Site{
+		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name},
+		Spec:       SiteSpec{Host: "shop.example.com"},
+	}))
+	site, err := settle.Get[*Site](ctx, mgr.Client(), key)
+	orExit(err)
+	fmt.Println(site.Spec.Host)
+	// Output:
+	// not found: true
+	// shop.example.com
+}
+
+func ExampleList() {
+	client := siteManager(
+		`{apiVersion: example.com/v1, kind: Site, metadata: {name: shop, labels: {tier: public}}}`,
+		`{apiVersion: example.com/v1, kind: Site, metadata: {name: wiki, labels: {tier: staff}}}`,
+		`{apiVersion: example.com/v1, kind: Site, metadata: {name: blog, labels: {tier: public}}}`,
+	).Client()
+	public := labels.Set{"tier": "public"}.AsSelector()
+	sites, err := settle.List[*Site](context.Background(), client, settle.InNamespace("default"), settle.Matching(public))
+	orExit(err)
+	for _, site := range sites {
+		fmt.Println(site.Name)
+	}
+	// Output:
+	// blog
+	// shop
+}
+
 func ExampleKindOptions() {
 	opts := settle.Options{
 		Name:       "site-operator",
@@ -139,29 +211,46 @@ func ExampleKindOptions() {
 }
 
 func ExampleRegisterIndex() {
-	mgr := siteManager()
+	mgr := siteManager(
+		`{apiVersion: example.com/v1, kind: Site, metadata: {name: shop}, spec: {host: example.com}}`,
+		`{apiVersion: example.com/v1, kind: Site, metadata: {name: blog}, spec: {host: example.com}}`,
+	)
 	err := settle.RegisterIndex(mgr, settle.Index[*Site]{
 		Name:   "host",
 		Values: func(s *Site) []string { return []string{s.Spec.Host} },
 	})
 	orExit(err)
-	orExit(settle.Register(mgr, settle.Controller[*Site]{Name: "hosts", Reconcile: func(ctx context.Context, p *settle.Pass, site *Site) error {
-		rivals, err := settle.List[*Site](ctx, p, settle.ByIndex("host", site.Spec.Host))
-		if err == nil && len(rivals) > 1 {
-			return settle.Blocked("HostTaken", "%d Sites claim %s", len(rivals), site.Spec.Host)
-		}
-		return err
-	}}))
+	orExit(settle.Register(mgr, settle.Controller[*Site]{
+		Name:       "hosts",
+		Conditions: func(s *Site) *[]metav1.Condition { return &s.Status.Conditions },
+		Reconcile: func(ctx context.Context, p *settle.Pass, site *Site) error {
+			rivals, err := settle.List[*Site](ctx, p, settle.ByIndex("host", site.Spec.Host))
+			if err == nil && len(rivals) > 1 {
+				return settle.Blocked("HostTaken", "%d Sites claim %s", len(rivals), site.Spec.Host)
+			}
+			return err
+		},
+	}))
+	defer runInBackground(mgr)()
+	printWhen(mgr, "shop", "Blocked")
+
+	orExit(mgr.Client().Delete(context.Background(), &Site{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "blog"}}))
+	printWhen(mgr, "shop", "Ready")
+	// Output:
+	// shop is Blocked (HostTaken)
+	// shop is Ready (Reconciled)
 }
 
 func ExampleClient_Edit() {
-	ctx, client := context.Background(), siteManager().Client()
+	ctx, client := context.Background(), siteManager(`{apiVersion: v1, kind: Node, metadata: {name: worker-1, labels: {zone: a}}}`).Client()
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "worker-1"}}
 	err := client.Edit(ctx, node, func() error {
 		node.Spec.Unschedulable = true
 		return nil
 	})
 	orExit(err)
+	fmt.Println(node.Labels, node.Spec.Unschedulable)
+	// Output: map[zone:a] true
 }
 
 func ExampleSubresource() {
@@ -280,7 +369,11 @@ func ExampleController_unstructured() {
 }
 
 func ExampleRegisterTask() {
-	err := settle.RegisterTask(siteManager(), settle.Task{
+	mgr := siteManager(
+		`{apiVersion: example.com/v1, kind: Site, metadata: {name: shop}, spec: {host: shop.example.com}}`,
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: routes}}`,
+	)
+	err := settle.RegisterTask(mgr, settle.Task{
 		Name: "routes",
 		Run: func(ctx context.Context, p *settle.Pass) error {
 			routes := map[string]string{}
@@ -290,7 +383,7 @@ func ExampleRegisterTask() {
 				}
 				routes[site.Spec.Host] = settle.KeyOf(site).String()
 			}
-			config, err := settle.Get[*corev1.ConfigMap](ctx, p, settle.Key{Namespace: "edge", Name: "routes"})
+			config, err := settle.Get[*corev1.ConfigMap](ctx, p, settle.Key{Namespace: "default", Name: "routes"})
 			if err != nil {
 				return err
 			}
@@ -298,6 +391,9 @@ func ExampleRegisterTask() {
 		},
 	})
 	orExit(err)
+	defer runInBackground(mgr)()
+	fmt.Println(waitFor(mgr, "routes", func(config *corev1.ConfigMap) bool { return len(config.Data) > 0 }).Data)
+	// Output: map[shop.example.com:default/shop]
 }
 
 func ExampleBlocked() {

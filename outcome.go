@@ -43,6 +43,22 @@ func RetryAfter(err error, d time.Duration) error {
 	return &outcome.Delayed{Err: err, Delay: d}
 }
 
+// ReasonOf returns the reason that the conditions would show if a pass returned
+// err. Use it to tell the refusals of [Pass.Ensure] from its failures, or to test a
+// function that returns [Stalled]. Beside your own, there are:
+//
+//	Reconciled                          err is nil
+//	NotFound                            from Get
+//	NotOwned, OwnedByAnother,
+//	ImmutableField, ChildTerminating    from Ensure
+//	Forbidden, KindNotInstalled,
+//	NamespaceTerminating, Conflict      from any read or write
+//	Skipped                             Skip
+//	Timeout, Error                      a context's deadline, and any other error
+func ReasonOf(err error) string {
+	return outcome.Judge(err, outcome.History{}, defaultMaxBackoff).Reason
+}
+
 // Skip is what a pass returns for a paused object. Its status and finalizer stay
 // as they are, and the key runs again when something that it read changes.
 var Skip = outcome.Declare(outcome.Skipped, "Skipped", "skipped")
