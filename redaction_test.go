@@ -80,3 +80,17 @@ func TestRedactionCannotMakeAMessageTooLong(t *testing.T) {
 	mine := meta.FindStatusCondition(e.awaitReady("w").Status.Conditions, "Mine")
 	e.ok(errors.Join(says(mine.Message, "[redacted]"), equal("shows the value", strings.Contains(mine.Message, "qz"), false)))
 }
+
+func TestDryRunStoryMasksASecretThatOnlyTheCacheHolds(t *testing.T) {
+	e := newEnv(t)
+	create(e, &corev1.Secret{ObjectMeta: e.meta("s"), StringData: map[string]string{"value": password}})
+	e.configMap("c", "db://u:"+password)
+	o := e.operator(recording, func(o *settle.Options) {
+		o.DryRun, o.Kinds = true, []settle.KindOptions{{Kind: &corev1.Secret{}, Bodies: settle.BodiesAlways}}
+	}).widgets(settle.Controller[*Widget]{Reconcile: func(ctx context.Context, p *settle.Pass, _ *Widget) error {
+		config := &corev1.ConfigMap{ObjectMeta: e.meta("c")}
+		return p.Edit(ctx, config, func() error { config.Data["value"] = "none"; return nil })
+	}}).start()
+	e.widget("w", WidgetSpec{})
+	o.explains("w", `data.value: "db://u:[redacted]" → `)
+}

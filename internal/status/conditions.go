@@ -19,8 +19,11 @@ import (
 	"github.com/settle-k8s/settle/internal/outcome"
 )
 
-// maxMessage is the server's limit on a condition's message.
-const maxMessage = 32768
+// The limits that a CRD's schema puts on a condition.
+const (
+	maxType    = 316
+	maxMessage = 32768
+)
 
 // ownTypes returns the condition types that the runtime keeps, Ready first.
 func ownTypes() []outcome.State {
@@ -47,7 +50,7 @@ func (r Report) Conditions(saved, current []metav1.Condition) []metav1.Condition
 		}
 		if before := meta.FindStatusCondition(saved, c.Type); before == nil || !equality.Semantic.DeepEqual(*before, c) {
 			repairType(&c)
-			Repair(&c, meta.FindStatusCondition(saved, c.Type))
+			repair(&c, meta.FindStatusCondition(saved, c.Type))
 		}
 		if earlier := meta.FindStatusCondition(result, c.Type); earlier != nil { // a type is a key, and the last one holds
 			*earlier = c
@@ -59,7 +62,7 @@ func (r Report) Conditions(saved, current []metav1.Condition) []metav1.Condition
 }
 
 func repairType(c *metav1.Condition) {
-	if len(validation.IsQualifiedName(c.Type)) > 0 {
+	if len(validation.IsQualifiedName(c.Type)) > 0 || len(c.Type) > maxType {
 		c.Type, c.Message = "InvalidType", fmt.Sprintf("type %q must be one CamelCase word: %s", Cut(c.Type, 100), c.Message)
 	}
 }
@@ -92,9 +95,9 @@ func (r Report) own(saved []metav1.Condition) (own []metav1.Condition) {
 	return own
 }
 
-// Repair makes c valid, saying in its message what was wrong. It keeps the
+// repair makes c valid, saying in its message what was wrong. It keeps the
 // transition time of saved, the stored condition of its type, while the status is the same.
-func Repair(c, saved *metav1.Condition) {
+func repair(c, saved *metav1.Condition) {
 	if c.Status != metav1.ConditionTrue && c.Status != metav1.ConditionFalse && c.Status != metav1.ConditionUnknown {
 		c.Status, c.Message = metav1.ConditionUnknown, fmt.Sprintf("status %q must be True, False or Unknown: %s", c.Status, c.Message)
 	}
@@ -107,7 +110,7 @@ func Repair(c, saved *metav1.Condition) {
 	if !IsReason(c.Reason) {
 		c.Reason, c.Message = "InvalidReason", fmt.Sprintf("reason %q must be one CamelCase word: %s", Cut(c.Reason, 100), c.Message)
 	}
-	c.Message = Cut(c.Message, maxMessage)
+	c.Message, c.ObservedGeneration = Cut(c.Message, maxMessage), max(c.ObservedGeneration, 0)
 }
 
 // IsReason reports whether the server takes text as a condition's reason.
