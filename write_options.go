@@ -3,6 +3,7 @@ package settle
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -60,9 +61,14 @@ func Propagation(policy metav1.DeletionPropagation) WriteOption {
 	return writeOption{"Propagation", []string{"Delete"}, func(o *writeOptions) { o.propagation = policy }}
 }
 
-// GracePeriod says how long a deleted Pod has to stop, in whole seconds.
+// GracePeriod says how long a deleted Pod has to stop, rounded up to whole seconds.
+// Only zero removes the Pod without waiting for its kubelet.
 func GracePeriod(d time.Duration) WriteOption {
-	return writeOption{"GracePeriod", []string{"Delete"}, func(o *writeOptions) { o.gracePeriod = new(int64(d / time.Second)) }}
+	seconds := int64(math.Ceil(d.Seconds()))
+	if d < 0 {
+		seconds = 1 // as the server takes it
+	}
+	return writeOption{"GracePeriod", []string{"Delete"}, func(o *writeOptions) { o.gracePeriod = &seconds }}
 }
 
 // Subresource directs a Get or a write at a subresource of the object of. The

@@ -203,3 +203,13 @@ func TestReviewsAreCreatedWithoutAName(t *testing.T) {
 	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{Verb: "get", Resource: "pods"}
 	e.ok(equal("allowed", create(e, review).Status.Allowed, true))
 }
+
+func TestOnlyAGracePeriodOfZeroDeletesByForce(t *testing.T) {
+	e := newEnv(t)
+	for given, want := range map[time.Duration]int64{time.Millisecond: 1, -time.Millisecond: 1, 1500 * time.Millisecond: 2, 0: 0} {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: e.ns, GenerateName: "pod-", Finalizers: []string{"example.com/hold"}}, Spec: podSpec()}
+		pod.Spec.NodeName = "node" // one on no node goes at once
+		e.ok(e.user.Delete(e.ctx, create(e, pod), settle.GracePeriod(given)))
+		e.ok(equal(given.String(), *await[*corev1.Pod](e, settle.KeyOf(pod), nil).DeletionGracePeriodSeconds, want))
+	}
+}
