@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -18,17 +19,21 @@ import (
 // An Admission defaults and validates the objects of one kind before they are
 // stored. Set at least one of its functions.
 //
-// An error denies the request. One that consists of *field.Error values, joined
-// or as the ToAggregate of a field.ErrorList, reaches the user as an Invalid that
-// names each field, and any other as a Forbidden. A panic denies it too.
+// An error denies the request. It reaches the user as an Invalid that names each
+// field if it consists of *field.Error values: joined, as the ToAggregate of a
+// field.ErrorList, or in an apierrors.NewInvalid for this kind. Any other error,
+// or one that wraps those, is a Forbidden with its text. A panic denies the
+// request too, and so does an object that does not fit T.
 //
 // The functions run concurrently, may be called twice for one write, and may
 // allow a write that then fails. So they should change nothing but the object.
+// Their context ends when the API server stops waiting.
 //
 // An update of nothing but finalizers and owner references skips Default and
 // Validate, so that an object stored under older rules can still be deleted.
+// ValidateUpdate sees every update, so put rules about those two fields there.
 type Admission[T settle.Object] struct {
-	// Kind is set only if T is unstructured or metadata-only.
+	// Kind names the kind if T is unstructured or metadata-only. Leave it empty otherwise.
 	Kind schema.GroupVersionKind
 
 	// Default changes an object that is being created or updated. Only its changes
@@ -37,19 +42,25 @@ type Admission[T settle.Object] struct {
 	Default func(ctx context.Context, req *Request, obj T) error
 
 	// Validate checks an object that is being created or updated, after all defaults.
-	// With the next two it is served at /validate-GROUP-VERSION-KIND.
+	// With the next two it is served at /validate-GROUP-VERSION-KIND. What these three
+	// change in an object is not stored.
 	Validate func(ctx context.Context, req *Request, obj T) error
-	// ValidateUpdate also checks an update. If the stored object does not fit T it
-	// is skipped, with a warning, so that the object can be repaired.
+	// ValidateUpdate also checks an update, even one that Validate has refused, so
+	// that the user hears of every fault. If the stored object does not fit T it is
+	// skipped, with a warning, so that the object can be repaired.
 	ValidateUpdate func(ctx context.Context, req *Request, before, after T) error
-	// ValidateDelete checks a deletion. The configuration must list the verb delete.
+	// ValidateDelete checks a deletion, and gets the stored object. It is called
+	// only if the webhook's configuration lists the verb delete.
 	ValidateDelete func(ctx context.Context, req *Request, obj T) error
 }
 
-// A Request describes the write that is being admitted.
+// A Request describes the write that is being admitted. A test may pass a zero one.
 type Request struct {
 	// Operation is admissionv1.Create, Update or Delete.
 	Operation admissionv1.Operation
+	// Subresource is what the write goes through, such as "status". It is empty for
+	// the object itself, which is all that is sent unless the configuration lists more.
+	Subresource string
 	// User is who sent it.
 	User authenticationv1.UserInfo
 	// DryRun says that nothing will be stored.
@@ -59,15 +70,23 @@ type Request struct {
 	warnings []string
 }
 
-// Warn shows the user a message, whether or not the request is allowed.
+// Warn shows the user a message, on one line, whether or not the request is
+// allowed. It is safe for concurrent use.
 func (r *Request) Warn(format string, args ...any) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
 }
 
-// Register adds admission webhooks to m. Call it before Run. Both paths are served
-// whichever functions are set, and allow what no function denies.
+// Warnings returns the messages of Warn so far, for a test to check.
+func (r *Request) Warnings() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.warnings)
+}
+
+// Register adds admission webhooks to m. Call it before Run, and once for each kind.
+// Both paths are served whichever functions are set, and allow what no function denies.
 func Register[T settle.Object](m *settle.Manager, a Admission[T]) error {
 	if m == nil {
 		return errNoManager

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"strings"
 
 	"gomodules.xyz/jsonpatch/v2"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -33,7 +34,7 @@ func (a Admission[T]) admitter(decide phase) hooks.Admitter {
 			return hooks.Deny(http.StatusBadRequest, metav1.StatusReasonBadRequest,
 				fmt.Sprintf("it is for %v, and was sent %v; correct the rules or the path in its configuration", a.Kind, sent))
 		}
-		req := &Request{Operation: review.Operation, User: review.UserInfo, DryRun: review.DryRun != nil && *review.DryRun}
+		req := &Request{Operation: review.Operation, Subresource: review.SubResource, User: review.UserInfo, DryRun: review.DryRun != nil && *review.DryRun}
 		response := &admissionv1.AdmissionResponse{Allowed: true}
 		switch changes, err := decide(ctx, req, review); {
 		case err != nil:
@@ -41,9 +42,7 @@ func (a Admission[T]) admitter(decide phase) hooks.Admitter {
 		case changes != nil:
 			response.Patch, response.PatchType = changes, new(admissionv1.PatchTypeJSONPatch)
 		}
-		req.mu.Lock()
-		defer req.mu.Unlock()
-		response.Warnings, req.warnings = req.warnings, nil
+		response.Warnings = req.Warnings()
 		return response
 	}
 }
@@ -71,14 +70,25 @@ func (a Admission[T]) mutate(ctx context.Context, req *Request, review *admissio
 	if err := utiljson.Unmarshal(review.Object.Raw, &sent); err != nil {
 		return nil, err
 	}
-	return difference(sent, patch.Replay(before, after, sent))
+	return difference(sent, patch.Replay(before, after, sent, a.view))
+}
+
+// view returns content as T has it, or nil if it does not fit.
+func (a Admission[T]) view(content patch.Object) patch.Object {
+	data, _ := json.Marshal(content) // it was decoded from JSON
+	obj, err := a.decode(runtime.RawExtension{Raw: data})
+	if err != nil {
+		return nil
+	}
+	seen, _ := contentOf(obj)
+	return seen
 }
 
 func (a Admission[T]) validate(ctx context.Context, req *Request, review *admissionv1.AdmissionRequest) ([]byte, error) {
 	if review.Operation == admissionv1.Delete && a.ValidateDelete != nil {
 		obj, err := a.decode(review.OldObject)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("the deletion cannot be checked; repair the stored object first: %w", err)
 		}
 		return nil, a.ValidateDelete(ctx, req, obj)
 	}
@@ -150,29 +160,42 @@ func difference(from, to patch.Object) ([]byte, error) {
 
 // denial never takes its code from err, or a NotFound from a lookup would seem to be about the user's own object.
 func denial(kind schema.GroupKind, name string, err error) *admissionv1.AdmissionResponse {
-	if invalid, ok := fieldErrors(err); ok {
+	if invalid, ok := fieldErrors(kind.Kind, err); ok {
 		return &admissionv1.AdmissionResponse{Result: &apierrors.NewInvalid(kind, name, invalid).ErrStatus}
 	}
 	return hooks.Deny(http.StatusForbidden, metav1.StatusReasonForbidden, err.Error())
 }
 
-// fieldErrors returns err's parts, if each is about a field.
-func fieldErrors(err error) (all field.ErrorList, ok bool) {
+// fieldErrors returns err's parts, if each is about a field of kind.
+func fieldErrors(kind string, err error) (all field.ErrorList, ok bool) {
 	var parts []error
 	switch err := err.(type) { //nolint:errorlint // a wrapper's words would be lost
 	case *field.Error:
 		return field.ErrorList{err}, true
+	case *apierrors.StatusError:
+		if details := err.ErrStatus.Details; apierrors.IsInvalid(err) && details != nil && details.Kind == kind {
+			for _, cause := range details.Causes {
+				all = append(all, fieldErrorOf(cause))
+			}
+		}
 	case utilerrors.Aggregate:
 		parts = err.Errors()
 	case interface{ Unwrap() []error }:
 		parts = err.Unwrap()
 	}
 	for _, part := range parts {
-		more, ok := fieldErrors(part)
+		more, ok := fieldErrors(kind, part)
 		if !ok {
 			return nil, false
 		}
 		all = append(all, more...)
 	}
 	return all, len(all) > 0
+}
+
+// fieldErrorOf undoes apierrors.NewInvalid, whose message has the type and the value in it already.
+func fieldErrorOf(cause metav1.StatusCause) *field.Error {
+	problem := field.ErrorType(cause.Type)
+	detail := strings.TrimPrefix(strings.TrimPrefix(cause.Message, problem.String()), ": ")
+	return &field.Error{Type: problem, Field: cause.Field, BadValue: field.OmitValueType{}, Detail: detail}
 }

@@ -15,14 +15,16 @@ import (
 // usually the stored one, as the hub of all the kind's conversions: the others
 // then reach each other through it.
 //
-// Both functions are required. to starts with a copy of from's metadata, of which
-// only labels and annotations may change. A field that the other version lacks is
+// Both functions are required. to starts empty but for a copy of from's metadata, of
+// which only labels and annotations may change. A field that the other version lacks is
 // lost unless it is kept in an annotation; settletest.RoundTrip finds such losses.
 //
-// They run for reads too, and one failure fails a whole list. So they should
-// accept whatever can be stored, and depend on nothing but the object.
+// They run concurrently, for reads too, and one error or panic fails a whole list.
+// So they should accept whatever can be stored, and depend on nothing but the object.
 type Conversion[Hub, Spoke settle.Object] struct {
-	ToHub   func(from Spoke, to Hub) error
+	// ToHub fills in the hub's version of an object, status included.
+	ToHub func(from Spoke, to Hub) error
+	// FromHub is its reverse.
 	FromHub func(from Hub, to Spoke) error
 }
 

@@ -6,6 +6,6 @@
 // and +settle:conversion markers.
 //
 // The manager makes and renews its own certificate, and tells the API server to
-// trust it, unless it is given a mounted one; see WebhookAddress in
+// trust it, unless it is given a mounted one; see WebhookCertDir in
 // [settle.Options]. Under "settle dev" and settletest.Cluster they need no set-up.
 package webhook
