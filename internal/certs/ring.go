@@ -15,10 +15,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 )
 
-const (
-	lifetime   = 365 * 24 * time.Hour
-	clockSlack = time.Hour
-)
+const lifetime = 365 * 24 * time.Hour
 
 // A Pair is a certificate and its key, in PEM. The certificate signs itself, and can sign nothing else.
 type Pair struct{ Cert, Key []byte }
@@ -89,8 +86,9 @@ func issue(host string) (p Pair, err error) {
 	template := &x509.Certificate{
 		Subject:  pkix.Name{CommonName: "settle-" + rand.Text()}, // distinct, since clients look their roots up by it
 		DNSNames: []string{host}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-clockSlack), NotAfter: time.Now().Add(lifetime),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, BasicConstraintsValid: true,
+		NotBefore: time.Unix(0, 0), // or a replica whose clock is ahead would store one that no client takes, and no replica replaces
+		NotAfter:  time.Now().Add(lifetime),
+		KeyUsage:  x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, BasicConstraintsValid: true,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {

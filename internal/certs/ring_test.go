@@ -67,3 +67,16 @@ func TestAUselessCertificateIsReplacedAtOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestACertificateFromAClockThatIsAheadIsTrusted(t *testing.T) {
+	var ring Ring
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(3 * lifetime)
+		ring = advance(t, ring, host, false)
+	})
+	synctest.Test(t, func(t *testing.T) { // each begins at the same time
+		if !trusts(ring.Bundle(), ring.Serving) {
+			t.Error("a client would refuse it")
+		}
+	})
+}
