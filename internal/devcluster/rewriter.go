@@ -21,7 +21,8 @@ import (
 const policyTimeout = 2 * time.Minute
 
 // policy does what localize does, inside the API server, to what other clients such as
-// kubectl install. A client that applies again sends the Service beside the URL, which stays.
+// kubectl install. A client that applies again sends the Service beside the URL, which
+// stays, with the operator's port in it, unless the Service or its path has changed.
 const policy = `
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
@@ -45,16 +46,20 @@ spec:
       has(object.webhooks) ? object.webhooks.transformList(i, w, [dyn("/webhooks/" + string(i)), dyn(w)]) :
       object.?spec.?conversion.?webhook.hasValue() ? [[dyn("/spec/conversion/webhook"), dyn(object.spec.conversion.webhook)]] : []
   - name: remote
-    expression: variables.configs.filter(c, c[1].?clientConfig.?service.hasValue())
+    expression: >-
+      variables.configs.filter(c, c[1].?clientConfig.?service.hasValue()).map(c, {
+        "at": string(c[0]) + "/clientConfig",
+        "url": string(c[1].clientConfig.?url.orValue("")),
+        "path": "%[2]s" + string(c[1].clientConfig.service.namespace) + "/" +
+          string(c[1].clientConfig.service.name) + string(c[1].clientConfig.service.?path.orValue(""))
+      })
   mutations:
   - patchType: JSONPatch
     jsonPatch:
       expression: >-
-        variables.remote.filter(c, !has(c[1].clientConfig.url)).map(c, JSONPatch{
-          op: "add", path: string(c[0]) + "/clientConfig/url",
-          value: "https://127.0.0.1:%d%s" + string(c[1].clientConfig.service.namespace) + "/" +
-            string(c[1].clientConfig.service.name) + string(c[1].clientConfig.service.?path.orValue(""))
-        }) + variables.remote.map(c, JSONPatch{op: "remove", path: string(c[0]) + "/clientConfig/service"})
+        variables.remote.filter(c, !c["url"].endsWith(c["path"])).map(c, JSONPatch{
+          op: "add", path: c["at"] + "/url", value: "https://127.0.0.1:%[1]d" + c["path"]
+        }) + variables.remote.map(c, JSONPatch{op: "remove", path: c["at"] + "/service"})
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding
