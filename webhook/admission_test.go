@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/rest"
@@ -23,19 +24,27 @@ import (
 func testDefaultKeepsTheRest(e *env) {
 	e.operator(settle.Options{}, webhook.Admission[*Gadget]{Default: func(_ context.Context, _ *webhook.Request, g *Gadget) error {
 		g.Spec.Colour, g.Spec.Box.Width, g.Spec.Size = "red", 3, g.Spec.Size+2
-		g.Spec.Parts[1].Height = 4
+		if g.Name == "cleared" {
+			g.Spec.Lid.Width = 0
+			return nil
+		}
+		g.Spec.Parts[1].Height, g.Spec.Stand = 4, nil
 		g.Spec.Parts = append([]Box{{Width: 9, Height: 9}}, g.Spec.Parts...)
 		return nil
 	}}).start()
 
 	// It is used at once: the request waits until the webhook is served.
 	g := e.parse(`{apiVersion: example.com/v1, kind: Gadget, metadata: {namespace: default, name: defaulted},
-		spec: {size: 9007199254740993, weight: 1000m, newer: {a: []}, parts: [{width: 1, newer: x}, {width: 2, newer: z}]}}`)
+		spec: {size: 9007199254740993, weight: 1000m, newer: {a: []}, stand: {newer: s}, parts: [{width: 1, newer: x}, {width: 2, newer: z}]}}`)
 	e.ok(e.user.Create(e.Context(), g))
 	spec, err := json.Marshal(g.Object["spec"])
 	e.ok(err)
 	e.ok(same(string(spec), `{"box":{"width":3},"colour":"red","newer":{"a":[]},`+
 		`"parts":[{"height":9,"width":9},{"newer":"x","width":1},{"height":4,"newer":"z","width":2}],"size":9007199254740995,"weight":"1000m"}`))
+
+	g = e.parse(`{apiVersion: example.com/v1, kind: Gadget, metadata: {namespace: default, name: cleared}, spec: {lid: {width: 1, newer: x}}}`)
+	e.ok(e.user.Create(e.Context(), g))
+	e.ok(says(g.Object["spec"], "lid:map[newer:x]"))
 }
 
 func strict() webhook.Admission[*Gadget] {
@@ -48,13 +57,16 @@ func strict() webhook.Admission[*Gadget] {
 			return nil
 		},
 		Validate: func(_ context.Context, req *webhook.Request, g *Gadget) error {
-			req.Warn("%s by %s, dry run %t", req.Operation, req.User.Username, req.DryRun)
+			req.Warn("%s by %s,\ndry run %t", req.Operation, req.User.Username, req.DryRun)
 			var invalid field.ErrorList
 			if g.Spec.Size < 0 {
 				invalid = append(invalid, field.Invalid(spec.Child("size"), g.Spec.Size, "cannot be negative"))
 			}
 			if g.Spec.Colour == "plaid" {
 				return fmt.Errorf("looking up the colour: %w", apierrors.NewNotFound(corev1.Resource("configmaps"), "plaid"))
+			}
+			if kind, ok := strings.CutPrefix(g.Spec.Colour, "invalid for "); ok {
+				return apierrors.NewInvalid(schema.GroupKind{Kind: kind}, g.Name, append(invalid, field.Required(spec.Child("box"), "")))
 			}
 			return invalid.ToAggregate()
 		},
@@ -94,6 +106,11 @@ func testValidation(e *env) {
 	err = e.user.Create(e.Context(), &Gadget{ObjectMeta: named("bad"), Spec: GadgetSpec{Colour: "plaid"}})
 	e.ok(errors.Join(same(apierrors.ReasonForError(err), metav1.StatusReasonForbidden), says(err, "looking up the colour")))
 
+	err = e.user.Create(e.Context(), &Gadget{ObjectMeta: named("bad"), Spec: GadgetSpec{Size: -1, Colour: "invalid for Gadget"}})
+	e.ok(errors.Join(same(causes(err), "spec.size spec.box "), says(err, "[spec.size: Invalid value: -1: cannot be negative, spec.box: Required value]")))
+	err = e.user.Create(e.Context(), &Gadget{ObjectMeta: named("bad"), Spec: GadgetSpec{Colour: "invalid for Pod"}})
+	e.ok(same(apierrors.ReasonForError(err), metav1.StatusReasonForbidden))
+
 	err = e.user.Create(e.Context(), e.parse(`{apiVersion: example.com/v1, kind: Gadget, metadata: {namespace: default, name: bad}, spec: {size: large}}`))
 	e.ok(says(err, "denied", "/spec/size"))
 
@@ -109,7 +126,7 @@ func testValidation(e *env) {
 
 	const path = `webhook="/validate-example-com-v1-gadget"}`
 	e.ok(says(o.get("metrics", "/metrics"),
-		`controller_runtime_webhook_requests_total{code="200",`+path+" 8\n", "controller_runtime_webhook_latency_seconds_count{"+path+" 8\n",
+		`controller_runtime_webhook_requests_total{code="200",`+path+" 10\n", "controller_runtime_webhook_latency_seconds_count{"+path+" 10\n",
 		"controller_runtime_webhook_requests_in_flight{"+path, "settle_webhook_certificate_expiry_timestamp_seconds 1."))
 }
 
@@ -128,6 +145,7 @@ func testOldObjectsCanGo(e *env) {
 	_, err := settle.Get[*Gadget](e.Context(), e.user, settle.KeyOf(old))
 	e.ok(same(apierrors.IsNotFound(err), true))
 
+	e.ok(says(e.user.Delete(e.Context(), unreadable), "repair the stored object first"))
 	e.ok(says(e.patch(unreadable, `{"spec": {"size": -1}}`), "cannot be negative"))
 	e.ok(e.patch(unreadable, `{"spec": {"size": 1}}`))
 	e.ok(says(e.warnings, "the change was not checked"))
@@ -145,7 +163,7 @@ func testPanic(e *env) {
 	o.start()
 	create := func(name string) error {
 		secret := &corev1.Secret{ObjectMeta: named(name), StringData: map[string]string{"password": password}}
-		secret.Labels = map[string]string{"checked": "yes"}
+		secret.Labels, secret.Annotations = map[string]string{"checked": "yes"}, map[string]string{"note": "JSON but not YAML: \x7f"}
 		return e.user.Create(e.Context(), secret)
 	}
 	panicked, invalid := create("panic"), create("weak")
@@ -174,9 +192,12 @@ func TestMistakesAreNamed(t *testing.T) {
 		t.Fatal(err)
 	}
 	for want, err := range map[string]error{
-		"is nil":                   webhook.Register(nil, allowing()),
-		"has no function":          webhook.Register(manager(), webhook.Admission[*Gadget]{}),
-		"Admission.Kind":           webhook.Register(manager(), webhook.Admission[*unstructured.Unstructured]{}),
+		"is nil":          webhook.Register(nil, allowing()),
+		"has no function": webhook.Register(manager(), webhook.Admission[*Gadget]{}),
+		"Admission.Kind":  webhook.Register(manager(), webhook.Admission[*unstructured.Unstructured]{}),
+		"no group, version and kind": webhook.Register(manager(), webhook.Admission[*unstructured.Unstructured]{
+			Kind: schema.GroupVersionKind{Version: "v1", Kind: "{Kind}"}, Default: func(context.Context, *webhook.Request, *unstructured.Unstructured) error { return nil },
+		}),
 		"AddToScheme":              webhook.Register(manager(), webhook.Admission[*gadget[int]]{}),
 		"already registered":       webhook.Register(taken, allowing()),
 		"already has a conversion": webhook.RegisterConversion(taken, betaConversion()),

@@ -120,6 +120,7 @@ func testMountedRotation(e *env) {
 		return nil
 	}}))
 	address := o.start().awaitReady().address("webhooks")
+	e.ok(says(o.get("metrics", "/metrics"), "\nsettle_webhook_certificate_expiry_timestamp_seconds ")) // before any handshake
 	configuration := e.defaultConfigMaps(registrationv1.WebhookClientConfig{URL: new("https://" + address + "/mutate--v1-configmap"), CABundle: current})
 	more := e.traffic()
 	trust := func(bundle []byte) { // each bundle makes the API server connect anew
@@ -221,6 +222,11 @@ func testInjection(e *env) {
 	e.ok(served(later)())
 	later.stop()
 	testenv.Eventually(e, served(o))
+
+	testenv.Eventually(e, func() error { // as cert-manager's injector would
+		return errors.Join(e.user.Patch(e.Context(), &registrationv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "gadgets"}},
+			types.JSONPatchType, []byte(`[{"op": "add", "path": "/webhooks/1/clientConfig/caBundle", "value": "dGhlaXJz"}]`)), says(o.log, "Something else keeps writing"))
+	})
 	o.stop()
 	e.ok(same(e.endpoints(validating, "gadgets")[1].Port, endpoint.Unserved))
 }
@@ -247,12 +253,20 @@ func testLaterInstalls(e *env) {
 	}
 	text, err := os.ReadFile("testdata/gadgets.yaml")
 	e.ok(err)
-	for range 2 { // the second time, the Service meets the URL
-		for _, document := range strings.Split(strings.NewReplacer("gadgets", "gizmos", "Gadget", "Gizmo").Replace(string(text)), "---") {
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	e.ok(err)
+	defer taken.Close()
+	port := taken.Addr().(*net.TCPAddr).Port
+	for _, install := range []struct { // after the first, the Service meets a URL that an operator has taken
+		path string
+		port int
+	}{{"path: /", endpoint.Unserved}, {"path: /", port}, {"path: /moved-", endpoint.Unserved}} {
+		for _, document := range strings.Split(strings.NewReplacer("gadgets", "gizmos", "Gadget", "Gizmo", "path: /", install.path).Replace(string(text)), "---") {
 			obj := e.parse(document)
 			e.ok(e.user.Apply(e.Context(), obj))
 			for _, at := range endpoint.In(obj) {
-				e.ok(errors.Join(same(at.Local, true), same(at.Port, endpoint.Unserved), same(at.Service.Namespace, "gadget-system"), says(document, "path: "+at.Path+"}")))
+				e.ok(errors.Join(same(at.Local, true), same(at.Port, install.port), same(at.Service.Namespace, "gadget-system"), says(document, "path: "+at.Path+"}")))
+				e.ok(e.user.Patch(e.Context(), obj.DeepCopy(), types.JSONPatchType, fmt.Appendf(nil, `[{"op": "add", "path": "%s/url", "value": %q}]`, at.Pointer, at.LocalURL(port))))
 			}
 			e.ok(same(len(endpoint.In(obj)), strings.Count(document, "clientConfig")))
 		}

@@ -39,6 +39,8 @@ type GadgetSpec struct {
 	Colour string             `json:"colour,omitempty"`
 	Weight *resource.Quantity `json:"weight,omitempty"`
 	Box    Box                `json:"box"`
+	Lid    Box                `json:"lid,omitzero"`
+	Stand  *Box               `json:"stand,omitempty"`
 	Parts  []Box              `json:"parts,omitempty"`
 }
 

@@ -2,11 +2,16 @@ package hooks
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
+	"unicode"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -16,6 +21,8 @@ import (
 
 // maxAdmissionReview has room for two versions of the largest object that an API server takes.
 const maxAdmissionReview = 8 << 20
+
+var plainPath = regexp.MustCompile(`^/[\w-]+$`)
 
 // A Phase of admission begins the path of its webhooks.
 type Phase string
@@ -37,11 +44,17 @@ type Admitter func(context.Context, *admissionv1.AdmissionRequest) *admissionv1.
 // AddAdmission serves admit for one phase of one kind.
 func (s *Server) AddAdmission(phase Phase, kind schema.GroupVersionKind, admit Admitter) error {
 	path, envelope := phase.Path(kind), metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"}
+	if !plainPath.MatchString(path) {
+		return fmt.Errorf("%q is no group, version and kind; use only letters, digits and dashes, and dots in the group", kind.String())
+	}
 	return s.handle(path, reviewer(envelope, maxAdmissionReview, func(r *http.Request, req *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
 		var secrets redact.Values
 		if req.Kind.Group == "" && req.Kind.Kind == "Secret" {
-			secrets.AddJSON(req.Object.Raw)
-			secrets.AddJSON(req.OldObject.Raw)
+			for _, raw := range [][]byte{req.Object.Raw, req.OldObject.Raw} {
+				var secret corev1.Secret
+				_ = json.Unmarshal(raw, &secret) // a create and a delete have only one of the two
+				secrets.Add(&secret)
+			}
 		}
 		var response *admissionv1.AdmissionResponse
 		err := outcome.Recover(func() error { response = admit(r.Context(), req); return nil })
@@ -52,6 +65,9 @@ func (s *Server) AddAdmission(phase Phase, kind schema.GroupVersionKind, admit A
 		}
 		response.UID = req.UID
 		hide(&secrets, response)
+		for i, warning := range response.Warnings { // the API server drops one that has a control character
+			response.Warnings[i] = strings.Join(strings.FieldsFunc(warning, unicode.IsControl), " ")
+		}
 		return response
 	}))
 }

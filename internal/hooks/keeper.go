@@ -27,6 +27,10 @@ const (
 	idlePeriod = time.Hour
 	// crdPeriod is how often a kind that has no CRD yet is looked for.
 	crdPeriod = 5 * time.Second
+	// After contestLimit overwritten bundles within contestWindow, rounds come only each contestPeriod.
+	contestLimit  = 5
+	contestWindow = time.Minute
+	contestPeriod = 5 * time.Second
 
 	cannotKeep = "Cannot keep the webhooks' certificate; will try again"
 )
@@ -46,6 +50,7 @@ type keeper struct {
 
 	ring         certs.Ring
 	trustedSince time.Time           // since when every caller is known to have had the ring's bundle
+	overwritten  []time.Time         // when a caller was lately found with somebody else's bundle
 	claimed      sets.Set[types.UID] // callers whose local URLs this process has taken once
 	warned       map[string]string   // the latest detail of each warning, so that it is logged once
 }
@@ -93,13 +98,25 @@ func (k *keeper) run(ctx context.Context) {
 			next = queue.Backoff(failures, maxBackoff)
 			failures++
 		}
+		wake := k.wake
+		if k.contested() {
+			k.warn("Something else keeps writing the webhooks' caBundle, such as cert-manager; stop it, or mount its certificate and pass --webhook-cert-path", "service", k.service.String())
+			wake, next = nil, contestPeriod
+		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-k.wake:
+		case <-wake:
 		case <-time.After(next):
 		}
 	}
+}
+
+// contested reports whether another writer answers each of the keeper's writes. The two
+// would go on as fast as they can, and each write to a CRD ends all watches of its kind.
+func (k *keeper) contested() bool {
+	k.overwritten = slices.DeleteFunc(k.overwritten, func(at time.Time) bool { return time.Since(at) > contestWindow })
+	return len(k.overwritten) >= contestLimit
 }
 
 // round reads all that it needs from the server, and returns when to look again unless something changes.
@@ -146,18 +163,20 @@ func (k *keeper) prepare(callers []caller) (serving bool, err error) {
 	for _, c := range callers {
 		all = append(all, c.endpoints...)
 	}
-	served := func(e endpoint.Endpoint) bool { return k.handlers[e.Path] != nil }
-	if i := slices.IndexFunc(all, func(e endpoint.Endpoint) bool { return e.Local && served(e) }); i >= 0 && k.service.Name == "" {
-		k.service = all[i].Service
+	if k.service.Name == "" {
+		k.service = k.localService(all)
+	}
+	if k.service.Name == "" && k.Address != "" {
+		return false, errors.New("there is no Service to make a certificate for; set --webhook-service, or mount a certificate and pass --webhook-cert-path")
 	}
 	ours := slices.DeleteFunc(slices.Clone(all), func(e endpoint.Endpoint) bool { return e.Service != k.service })
 	if k.listener.stop == nil && slices.ContainsFunc(ours, func(e endpoint.Endpoint) bool { return e.Local }) {
-		if k.listener, err = k.listen("127.0.0.1:0", k.selfMade); err != nil {
+		if k.listener, err = k.listen("127.0.0.1:0"); err != nil {
 			return false, err
 		}
 	}
-	unknown := slices.IndexFunc(ours, func(e endpoint.Endpoint) bool { return !served(e) })
-	switch stray := slices.IndexFunc(all, served); {
+	unknown := slices.IndexFunc(ours, func(e endpoint.Endpoint) bool { return !k.serves(e) })
+	switch stray := slices.IndexFunc(all, k.serves); {
 	case unknown >= 0:
 		k.warn("The cluster calls a webhook that is not registered; register it, or correct the path in its marker", "path", ours[unknown].Path)
 	case k.listener.stop == nil && stray >= 0:
@@ -165,7 +184,27 @@ func (k *keeper) prepare(callers []caller) (serving bool, err error) {
 	case len(ours) == 0 && stray >= 0:
 		k.warn("The cluster calls the webhooks through another Service; name it in --webhook-service", "service", all[stray].Service.String())
 	}
-	return k.listener.stop != nil && k.service.Name != "", nil
+	return k.listener.stop != nil, nil
+}
+
+func (k *keeper) serves(e endpoint.Endpoint) bool { return k.handlers[e.Path] != nil }
+
+// localService returns the Service through which a local cluster calls this server, if any.
+// Operators that admit one kind share its path, so it prefers a Service with this
+// operator's name, and then one that is asked for nothing that this server lacks.
+func (k *keeper) localService(all []endpoint.Endpoint) types.NamespacedName {
+	for _, fits := range []func(types.NamespacedName) bool{
+		func(service types.NamespacedName) bool { return service.Name == ServiceName(k.FieldManager) },
+		func(service types.NamespacedName) bool {
+			return !slices.ContainsFunc(all, func(e endpoint.Endpoint) bool { return e.Service == service && !k.serves(e) })
+		},
+		func(types.NamespacedName) bool { return true },
+	} {
+		if i := slices.IndexFunc(all, func(e endpoint.Endpoint) bool { return e.Local && k.serves(e) && fits(e.Service) }); i >= 0 {
+			return all[i].Service
+		}
+	}
+	return types.NamespacedName{}
 }
 
 // follow has each change to an object start a round.

@@ -94,6 +94,9 @@ func (k *keeper) direct(ctx context.Context, c caller) error {
 			continue
 		}
 		if !bytes.Equal(e.CABundle, bundle) {
+			if len(e.CABundle) > 0 && !k.trustedSince.IsZero() {
+				k.overwritten = append(k.overwritten, time.Now())
+			}
 			changes[e.Pointer+"/caBundle"], k.trustedSince = bundle, time.Time{}
 		}
 		if e.Local && e.Port != k.listener.port && (e.Port == endpoint.Unserved || !k.claimed.Has(c.GetUID())) {

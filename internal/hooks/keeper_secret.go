@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/certs"
+	"github.com/settle-k8s/settle/internal/redact"
 	"github.com/settle-k8s/settle/internal/wire"
 )
 
@@ -66,8 +67,7 @@ func (k *keeper) keepRing(ctx context.Context) error {
 	}
 	if !reflect.DeepEqual(ring, k.ring) {
 		k.ring, k.trustedSince = ring, time.Time{}
-		k.certificate.Store(ring.Serving.Load(host))
-		k.metrics.served(k.certificate.Load())
+		k.selfMade.Store(ring.Serving.Load(host))
 	}
 	return nil
 }
@@ -115,6 +115,9 @@ func (k *keeper) writeSecret(ctx context.Context, secret *corev1.Secret, ring ce
 	if _, err = k.Client.Do(ctx, req); err == nil {
 		k.Log.Info("Stored the webhooks' certificate", "secret", k.secretKey().String(), "replacing", ring.Changing())
 	}
+	var keys redact.Values
+	keys.Add(secret)
+	keys.Refusal(err)
 	return err
 }
 

@@ -13,11 +13,11 @@ import (
 type metrics struct {
 	latency                           *prometheus.HistogramVec
 	requests                          *prometheus.CounterVec
-	inFlight, expiry                  *prometheus.GaugeVec
+	inFlight                          *prometheus.GaugeVec
 	admissionPanics, conversionPanics prometheus.Counter
 }
 
-func newMetrics(registry prometheus.Registerer) (*metrics, error) {
+func newMetrics(registry prometheus.Registerer, certificate func() *tls.Certificate) (*metrics, error) {
 	const prefix = "controller_runtime_webhook_"
 	m := &metrics{
 		latency: prometheus.NewHistogramVec(prometheus.HistogramOpts{
@@ -27,12 +27,10 @@ func newMetrics(registry prometheus.Registerer) (*metrics, error) {
 		inFlight:         prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + "requests_in_flight", Help: "Reviews under way."}, []string{"webhook"}),
 		admissionPanics:  prometheus.NewCounter(prometheus.CounterOpts{Name: prefix + "panics_total", Help: "Admission reviews that panicked."}),
 		conversionPanics: prometheus.NewCounter(prometheus.CounterOpts{Name: "controller_runtime_conversion_webhook_panics_total", Help: "Conversions that panicked."}),
-		expiry: prometheus.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "settle_webhook_certificate_expiry_timestamp_seconds", Help: "When the certificate that was last served expires.",
-		}, nil),
 	}
+	expires := expiry{prometheus.NewDesc("settle_webhook_certificate_expiry_timestamp_seconds", "When the certificate that is served expires.", nil, nil), certificate}
 	return m, errors.Join(registry.Register(m.latency), registry.Register(m.requests), registry.Register(m.inFlight),
-		registry.Register(m.admissionPanics), registry.Register(m.conversionPanics), registry.Register(m.expiry))
+		registry.Register(m.admissionPanics), registry.Register(m.conversionPanics), registry.Register(expires))
 }
 
 func (m *metrics) instrument(path string, handler http.Handler) http.Handler {
@@ -44,8 +42,16 @@ func (m *metrics) instrument(path string, handler http.Handler) http.Handler {
 		promhttp.InstrumentHandlerCounter(requests, promhttp.InstrumentHandlerDuration(m.latency.MustCurryWith(webhook), handler)))
 }
 
-func (m *metrics) served(certificate *tls.Certificate) {
-	if certificate != nil && certificate.Leaf != nil {
-		m.expiry.WithLabelValues().Set(float64(certificate.Leaf.NotAfter.Unix()))
+// expiry looks at the certificate at each scrape, since a replica can go for weeks without a handshake.
+type expiry struct {
+	desc        *prometheus.Desc
+	certificate func() *tls.Certificate // returns nil while there is none
+}
+
+func (e expiry) Describe(out chan<- *prometheus.Desc) { out <- e.desc }
+
+func (e expiry) Collect(out chan<- prometheus.Metric) {
+	if served := e.certificate(); served != nil && served.Leaf != nil {
+		out <- prometheus.MustNewConstMetric(e.desc, prometheus.GaugeValue, float64(served.Leaf.NotAfter.Unix()))
 	}
 }

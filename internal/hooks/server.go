@@ -18,8 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/certs"
-	"github.com/settle-k8s/settle/internal/endpoint"
-	"github.com/settle-k8s/settle/internal/serve"
 	"github.com/settle-k8s/settle/internal/wire"
 )
 
@@ -28,7 +26,7 @@ type Config struct {
 	Client   *wire.Client
 	Log      *slog.Logger
 	Registry prometheus.Registerer
-	// FieldManager is who the server writes as.
+	// FieldManager is the operator's name, which the server writes as.
 	FieldManager string
 
 	// Address is where to listen. If it is empty, only a local cluster is served, on a port of the system's choice.
@@ -48,8 +46,9 @@ type Server struct {
 	handlers    map[string]http.Handler
 	conversions map[schema.GroupKind]*converter
 
-	certificate atomic.Pointer[tls.Certificate] // if it is self-made
-	unready     atomic.Pointer[error]
+	mounted  atomic.Pointer[certs.Files]
+	selfMade atomic.Pointer[tls.Certificate]
+	unready  atomic.Pointer[error]
 }
 
 // New returns a server without webhooks.
@@ -76,7 +75,7 @@ func (s *Server) handle(path string, handler http.HandlerFunc) error {
 		return fmt.Errorf("a webhook is already registered at %s; merge the two", path)
 	}
 	if s.metrics == nil {
-		m, err := newMetrics(s.Registry)
+		m, err := newMetrics(s.Registry, s.certificate)
 		if err != nil {
 			return err
 		}
@@ -86,14 +85,15 @@ func (s *Server) handle(path string, handler http.HandlerFunc) error {
 	return nil
 }
 
-// Start serves until stop is called. It needs neither a cache nor a Lease.
+// Start serves until stop is called, which lets reviews under way finish. It needs neither a cache nor a Lease.
 func (s *Server) Start() (stop func(), err error) {
 	if s.CertDir != "" {
 		files, err := certs.FromDir(s.CertDir, s.Log)
 		if err != nil {
 			return nil, err
 		}
-		l, err := s.listen(s.Address, files.GetCertificate)
+		s.mounted.Store(files)
+		l, err := s.listen(s.Address)
 		if err == nil {
 			s.unready.Store(nil)
 		}
@@ -101,40 +101,18 @@ func (s *Server) Start() (stop func(), err error) {
 	}
 	k := newKeeper(s)
 	if s.Address != "" {
-		if k.listener, err = s.listen(s.Address, s.selfMade); err != nil {
+		if k.listener, err = s.listen(s.Address); err != nil {
 			return nil, err
 		}
 	}
 	return k.start(), nil
 }
 
-func (s *Server) selfMade(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	if certificate := s.certificate.Load(); certificate != nil {
-		return certificate, nil
+// certificate returns the one to serve, or nil if there is none yet.
+func (s *Server) certificate() *tls.Certificate {
+	if files := s.mounted.Load(); files != nil {
+		current, _ := files.GetCertificate(nil) // it falls back on the last good one
+		return current
 	}
-	return nil, errors.New("there is no certificate yet")
-}
-
-// A listener is an open port. The zero value is none.
-type listener struct {
-	port int
-	stop func()
-}
-
-func (s *Server) listen(address string, certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)) (l listener, err error) {
-	mux := http.NewServeMux()
-	for path, handler := range s.handlers {
-		mux.Handle("POST "+path, handler)
-		mux.Handle("POST "+endpoint.LocalPrefix+"{namespace}/{service}"+path, handler)
-	}
-	l.stop, err = serve.Server{
-		Name: "webhooks", Setting: "--webhook-bind-address", Address: address, Handler: mux,
-		TLS: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			served, err := certificate(hello)
-			s.metrics.served(served)
-			return served, err
-		}},
-		Bound: func(port int) { l.port = port },
-	}.Start(s.Log)
-	return l, err
+	return s.selfMade.Load()
 }
