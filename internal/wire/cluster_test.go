@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,7 +17,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
 	"github.com/settle-k8s/settle/internal/wire"
@@ -42,6 +45,11 @@ func TestAgainstRealServer(t *testing.T) {
 	defer c.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
+
+	release, err := discovery.NewDiscoveryClientForConfigOrDie(cfg).ServerVersion()
+	if err != nil {
+		t.Fatal(err)
+	}
 
 	resolve := func(kind string) wire.Resource {
 		t.Helper()
@@ -92,18 +100,22 @@ func TestAgainstRealServer(t *testing.T) {
 				t.Fatalf("listed %d objects, %v", len(listed), err)
 			}
 
-			stream, err := c.Watch(ctx, selection, wire.WatchOptions{})
-			if err != nil {
+			var watches []*wire.Watch
+			switch stream, err := c.Watch(ctx, selection, wire.WatchOptions{}); {
+			case release.Minor == "33" && apierrors.IsInvalid(err): // which has streaming lists turned off
+			case err != nil:
 				t.Fatal(err)
-			}
-			defer stream.Close()
-			var streamed []string
-			event, err := stream.Next()
-			for ; err == nil && event.Type == watch.Added; event, err = stream.Next() {
-				streamed = append(streamed, nameOf(event.Object))
-			}
-			if slices.Sort(streamed); err != nil || !event.EndsList || !slices.Equal(streamed, names) {
-				t.Fatalf("streamed %d objects, then %+v, %v", len(streamed), event, err)
+			default:
+				defer stream.Close()
+				var streamed []string
+				event, err := stream.Next()
+				for ; err == nil && event.Type == watch.Added; event, err = stream.Next() {
+					streamed = append(streamed, nameOf(event.Object))
+				}
+				if slices.Sort(streamed); err != nil || !event.EndsList || !slices.Equal(streamed, names) {
+					t.Fatalf("streamed %d objects, then %+v, %v", len(streamed), event, err)
+				}
+				watches = append(watches, stream)
 			}
 
 			if reply, err := create("new", format); err != nil || reply.Code != http.StatusCreated || nameOf(reply.Object) != "new" {
@@ -126,7 +138,7 @@ func TestAgainstRealServer(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer resumed.Close()
-			for _, w := range []*wire.Watch{stream, resumed} {
+			for _, w := range append(watches, resumed) {
 				for _, want := range []watch.EventType{watch.Added, watch.Deleted} {
 					if event, err := nextChange(w); err != nil || event.Type != want || nameOf(event.Object) != "new" {
 						t.Fatalf("got %v, %v; want %v", event.Type, err, want)
@@ -135,6 +147,36 @@ func TestAgainstRealServer(t *testing.T) {
 			}
 		})
 	}
+
+	t.Run("an apply keeps text that YAML would not", func(t *testing.T) {
+		for i, text := range []string{"a\u0085b", "\x7f\u0080\u009f \u2028 \u2029 \ufeff\ufffe\uffff é😀"} {
+			name := fmt.Sprint("text-", i)
+			reply, err := c.Do(ctx, wire.Request{
+				Method: http.MethodPatch, Resource: configMaps, Namespace: "default", Name: name,
+				Query: url.Values{"fieldManager": {"test"}}, ContentType: string(types.ApplyYAMLPatchType),
+				Body: fmt.Appendf(nil, `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":%q},"data":{"key":"%s"}}`, name, text),
+			})
+			var got corev1.ConfigMap
+			if err == nil {
+				err = reply.Object.Decode(configMaps.Kind, &got)
+			}
+			if err != nil || got.Data["key"] != text {
+				t.Errorf("applied %+q and got %+q, %v", text, got.Data["key"], err)
+			}
+		}
+	})
+
+	t.Run("each limit on size is a refusal", func(t *testing.T) {
+		for _, size := range []int{1700 << 10, 2500 << 10, 3100 << 10} { // etcd's, its client's, the server's
+			_, err := c.Do(ctx, wire.Request{
+				Method: http.MethodPost, Resource: resolve("Event"), Namespace: "default", ContentType: runtime.ContentTypeJSON,
+				Body: fmt.Appendf(nil, `{"metadata":{"name":"large"},"message":"%s"}`, strings.Repeat("x", size)),
+			})
+			if !wire.IsTooLarge(err) || wire.OutcomeUnknown(err) {
+				t.Errorf("%d bytes: %v", size, err)
+			}
+		}
+	})
 
 	t.Run("a watch ends when asked to", func(t *testing.T) {
 		selection := wire.Selection{Resource: configMaps, Namespace: "default"}

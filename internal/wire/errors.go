@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,7 +24,7 @@ func OutcomeUnknown(err error) bool {
 		return conn.sent
 	}
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return status.ErrStatus.Code >= 500 || status.ErrStatus.Code == http.StatusRequestTimeout
+		return status.ErrStatus.Code >= 500 && !IsTooLarge(err) || status.ErrStatus.Code == http.StatusRequestTimeout
 	}
 	return IsUnreadable(err)
 }
@@ -42,6 +43,17 @@ func IsExpired(err error) bool {
 // IsVersionTooLarge reports whether the server has not reached the version that was asked for.
 func IsVersionTooLarge(err error) bool {
 	return apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
+}
+
+// IsTooLarge reports whether a write was refused for its size. Between etcd's limit
+// and the server's own, that is a 500 which only its text tells from any other.
+func IsTooLarge(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || status.ErrStatus.Code != http.StatusInternalServerError {
+		return apierrors.IsRequestEntityTooLargeError(err)
+	}
+	message := status.ErrStatus.Message
+	return strings.Contains(message, "etcdserver: request is too large") || strings.Contains(message, "trying to send message larger than max")
 }
 
 // RetryAfter returns how long the server asked to be left alone, or zero.

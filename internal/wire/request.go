@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // A Request is one call to the server, other than a list or a watch.
@@ -72,6 +73,9 @@ func (c *Client) callFor(req Request) (call, error) {
 	as := asMetadata
 	if req.Name == "" && method != http.MethodPost {
 		as = asMetadataList
+	}
+	if req.ContentType == string(types.ApplyYAMLPatchType) {
+		req.Body = safeAsYAML(req.Body)
 	}
 	return call{
 		method:      method,
