@@ -2,6 +2,8 @@ package cache
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -46,6 +48,8 @@ func (c *Cache) Write(ctx context.Context, w Write) (wire.Reply, error) {
 	before := c.held(gvk.GroupKind(), w.Key)
 	reply, err := c.Client.Do(ctx, w.Request)
 	switch {
+	case isUnknownPath(err):
+		return reply, c.unservedWrite(w, err)
 	case w.DryRun, w.Key.Name == "": // nothing is stored of a review
 		return reply, err
 	case wire.OutcomeUnknown(err): // the later the server is asked, the surer its answer
@@ -66,10 +70,40 @@ func (c *Cache) Write(ctx context.Context, w Write) (wire.Reply, error) {
 			c.Doubt(gvk.GroupKind(), w.Key)
 		}
 	}
+	// A custom resource that lacks one of these says that the object is missing.
+	mayLackSubresource := apierrors.IsNotFound(err) && (w.Subresource == "status" || w.Subresource == "scale")
 	for _, p := range c.holding(gvk.GroupKind(), w.Key.Namespace) {
-		_ = p.resolve(ctx, w.Key) // a doubt that stays is the next read's
+		resolved := p.resolve(ctx, w.Key) == nil // a doubt that stays is the next read's
+		if resolved && mayLackSubresource && p.stillHolds(w.Key, before) {
+			err = c.unservedWrite(w, err)
+		}
 	}
 	return reply, err
+}
+
+// isUnknownPath reports whether err is a 404 that is about no object or namespace.
+func isUnknownPath(err error) bool {
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsNotFound(refusal) {
+		return false
+	}
+	details := refusal.ErrStatus.Details // which a webhook's denial lacks
+	return details != nil && details.Name == "" || apierrors.IsUnexpectedServerError(refusal)
+}
+
+// unservedWrite keeps a 404 for w's resource or subresource from reading as an object that has gone.
+func (c *Cache) unservedWrite(w Write, notFound error) error {
+	gvk := w.Resource.Kind
+	if err := c.unserved(gvk, notFound); w.Subresource == "" {
+		return err
+	}
+	return fmt.Errorf("the server does not serve the %s subresource of %s (%s); check its name, and the kind's CRD if it has one", w.Subresource, gvk.Kind, gvk.GroupVersion())
+}
+
+// stillHolds reports whether key's object is one of those held before.
+func (p *partition) stillHolds(key types.NamespacedName, before []*store.Entry) bool {
+	now, _ := p.store.Get(key)
+	return now != nil && slices.ContainsFunc(before, func(e *store.Entry) bool { return e != nil && e.UID() == now.UID() })
 }
 
 // Doubt makes the next read that could see key ask the server first.
