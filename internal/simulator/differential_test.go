@@ -53,6 +53,9 @@ func startTwin(t *testing.T) *simulator.Server {
 
 func TestDifferential(t *testing.T) {
 	real := startReal(t)
+	if want, got := minorVersion(t, startTwin(t).Config()), minorVersion(t, real); got != want {
+		t.Skipf("the simulator imitates Kubernetes 1.%s, and the real server is 1.%s", want, got)
+	}
 	t.Run("discovery", func(t *testing.T) { compareDiscovery(t, real, startTwin(t).Config()) })
 
 	recorded := map[uint64][]string{}
@@ -99,6 +102,12 @@ func TestDifferential(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+max(1, *seedCount/5); seed++ {
 		t.Run(fmt.Sprint("collection/", seed), func(t *testing.T) { compareCollection(t, real, seed) })
 	}
+}
+
+func minorVersion(t *testing.T, cfg *rest.Config) string {
+	release, err := discovery.NewDiscoveryClientForConfigOrDie(cfg).ServerVersion()
+	check(t, err)
+	return release.Minor
 }
 
 type spoiled struct {

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -12,6 +13,9 @@ import (
 
 	"github.com/settle-k8s/settle/internal/simulator/kinds"
 )
+
+// maxStoredBytes is etcd's default limit.
+const maxStoredBytes = 1536 << 10
 
 // save stores obj, which it may change, and returns it as a read now would.
 // If nothing differs from what is stored, there is no new resourceVersion and no event.
@@ -35,6 +39,8 @@ func (r *Registry) save(w Write, obj kinds.Object) (kinds.Object, error) {
 		stored.SetResourceVersion(version)
 	case old != nil && bytes.Equal(old.data, data):
 		stored = old.object
+	case len(data) > maxStoredBytes:
+		return nil, errors.New("etcdserver: request is too large")
 	default:
 		change := Change{Type: watch.Added, Object: stored}
 		if old != nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -53,7 +54,8 @@ func (r *Registry) Patch(w Write, p Patch) (result kinds.Object, created bool, e
 func (p Patch) apply(w Write, k *kinds.Kind, live kinds.Object) (kinds.Object, error) {
 	intent := &unstructured.Unstructured{Object: map[string]any{}}
 	var err error
-	if json.Valid(p.Data) { // far quicker than reading it as YAML
+	// A real server reads it as YAML, which is far slower, and differs only beyond ASCII.
+	if json.Valid(p.Data) && !slices.ContainsFunc(p.Data, func(b byte) bool { return b > '~' }) {
 		err = utiljson.Unmarshal(p.Data, &intent.Object)
 	} else {
 		err = yaml.Unmarshal(p.Data, &intent.Object)
