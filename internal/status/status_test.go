@@ -80,6 +80,11 @@ func TestInvalidConditionsAreRepairedAndSayWhy(t *testing.T) {
 		{Type: "Unsure", Status: "maybe", Reason: "Fine", Message: strings.Repeat("é\xff", maxMessage)},
 		{Type: "no type", Status: "True", Reason: "Fine"},
 		{Type: "Ready"}, {Type: "Ready"},
+		{Type: "Early", Status: "True", Reason: "Fine", ObservedGeneration: -1},
+	}
+	longest := metav1.Condition{Type: strings.Repeat("a.", 126) + "a/" + strings.Repeat("b", 63)} // of qualified names
+	if repairType(&longest); len(longest.Type) > maxType {
+		t.Errorf("a type of %d bytes was kept", len(longest.Type))
 	}
 	got := report(outcome.Ready, 1).Conditions(nil, current)
 	if errs := metavalidation.ValidateConditions(got, field.NewPath("conditions")); len(errs) > 0 {
