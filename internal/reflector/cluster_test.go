@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
@@ -138,6 +139,12 @@ func TestAgainstRealServer(t *testing.T) {
 		return err
 	})
 
+	release, err := discovery.NewDiscoveryClientForConfigOrDie(cluster).ServerVersion()
+	if err != nil {
+		t.Fatal(err)
+	}
+	canStream := release.Minor != "33"
+
 	for _, tc := range []struct {
 		name     string
 		kind     schema.GroupVersionKind
@@ -165,7 +172,7 @@ func TestAgainstRealServer(t *testing.T) {
 				m := startMirror(t, f.Wrap(cluster), reflector.Config{Kind: tc.kind, Namespace: "default", Labels: "set=" + set, Format: tc.format})
 				m.awaitHealth(healthy)
 				m.awaitEqualTo(o)
-				if paged := len(f.Requests(faults.Match{Verb: "list"})) > 0; paged != (lists == "paged") {
+				if paged := len(f.Requests(faults.Match{Verb: "list"})) > 0; paged != (lists == "paged" || !canStream) {
 					t.Errorf("requests: %v", f.Requests(faults.Match{}))
 				}
 				e, _ := m.cfg.Store.Get(types.NamespacedName{Namespace: "default", Name: set + "-kept"})
