@@ -65,7 +65,7 @@ func (v *Values) Add(obj runtime.Object) {
 // AddJSON remembers the values in a patch to a Secret, of any patch type.
 func (v *Values) AddJSON(patch []byte) {
 	var merge map[string]any
-	if yaml.Unmarshal(patch, &merge) == nil {
+	if json.Unmarshal(patch, &merge) == nil || yaml.Unmarshal(patch, &merge) == nil { // YAML forbids characters that JSON allows
 		v.Add(&unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "data": merge["data"], "stringData": merge["stringData"]}})
 	}
 	var operations []struct{ Value any }

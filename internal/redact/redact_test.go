@@ -76,6 +76,7 @@ func TestValuesAreFoundWhereverASecretHasThem(t *testing.T) {
 		"stringData":   {func(v *Values) { v.Add(&corev1.Secret{StringData: map[string]string{"a": "hunter2"}}) }, Mask},
 		"unstructured": {func(v *Values) { v.Add(generic("Secret")) }, Mask},
 		"merge patch":  {func(v *Values) { v.AddJSON([]byte(`{"stringData":{"a":"hunter2"}}`)) }, Mask},
+		"not YAML":     {func(v *Values) { v.AddJSON([]byte("{\"stringData\":{\"a\":\"hunter2\",\"b\":\"\x7f\"}}")) }, Mask},
 		"apply patch":  {func(v *Values) { v.AddJSON([]byte("data:\n  a: aHVudGVyMg==")) }, Mask},
 		"JSON patch":   {func(v *Values) { v.AddJSON([]byte(`[{"op":"add","path":"/data/a","value":"aHVudGVyMg=="}]`)) }, Mask},
 		"another kind": {func(v *Values) { v.Add(generic("ConfigMap")) }, "hunter2"},
