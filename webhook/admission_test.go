@@ -216,3 +216,14 @@ func TestMistakesAreNamed(t *testing.T) {
 func idle[Hub, Spoke settle.Object]() webhook.Conversion[Hub, Spoke] {
 	return webhook.Conversion[Hub, Spoke]{ToHub: func(Spoke, Hub) error { return nil }, FromHub: func(Hub, Spoke) error { return nil }}
 }
+
+func testSubresource(e *env) {
+	o := e.operator(settle.Options{}, allowing())
+	e.ok(webhook.Register(o.Manager, webhook.Admission[*corev1.Namespace]{Validate: func(_ context.Context, req *webhook.Request, _ *corev1.Namespace) error {
+		return fmt.Errorf("it came through %q", req.Subresource)
+	}}))
+	o.start()
+	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
+	patch := []byte(`{"status": {"conditions": [{"type": "Checked", "status": "True"}]}}`)
+	e.ok(says(e.user.Patch(e.Context(), ns, types.MergePatchType, patch, settle.Subresource(ns, "status")), `it came through "status"`))
+}

@@ -74,3 +74,17 @@ func ExampleRegisterConversion() {
 	fmt.Println(err)
 	// Output: <nil>
 }
+
+// A webhook's functions can be tested without a server.
+func ExampleRequest_Warnings() {
+	validate := func(_ context.Context, req *webhook.Request, g *Gadget) error {
+		if g.Spec.Size > 1000 {
+			req.Warn("a Gadget of size %d is slow to build", g.Spec.Size)
+		}
+		return nil
+	}
+	var req webhook.Request
+	err := validate(context.Background(), &req, &Gadget{Spec: GadgetSpec{Size: 2000}})
+	fmt.Println(err, req.Warnings())
+	// Output: <nil> [a Gadget of size 2000 is slow to build]
+}

@@ -32,6 +32,7 @@ func TestWebhooksOnARealServer(t *testing.T) {
 	}{
 		{"a default changes only what it means to", testDefaultKeepsTheRest},
 		{"validation", testValidation},
+		{"a write through a subresource", testSubresource},
 		{"an object stored under older rules can go", testOldObjectsCanGo},
 		{"a panic denies", testPanic},
 		{"conversion", testConversion},
@@ -165,23 +166,8 @@ func (e *env) parse(text string) *unstructured.Unstructured {
 }
 
 // A transcript collects a log, or the server's warnings.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (t *transcript) Write(text []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(text)
-}
+type transcript struct{ testenv.Transcript }
 
 func (t *transcript) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
 	fmt.Fprintln(t, text)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
 }

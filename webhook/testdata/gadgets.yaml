@@ -44,3 +44,8 @@ webhooks:
   objectSelector: {matchLabels: {checked: "yes"}}
   sideEffects: None
   admissionReviewVersions: [v1]
+- name: validate.namespaces.example.com
+  clientConfig: {service: {namespace: gadget-system, name: hooks, path: /validate--v1-namespace}}
+  rules: [{apiGroups: [""], apiVersions: [v1], resources: [namespaces/status], operations: [UPDATE]}]
+  sideEffects: None
+  admissionReviewVersions: [v1]
