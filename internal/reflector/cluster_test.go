@@ -199,11 +199,10 @@ func TestAgainstRealServer(t *testing.T) {
 	}
 
 	t.Run("a version that the server has dropped", func(t *testing.T) {
-		var rewound atomic.Bool
 		cfg := rest.CopyConfig(cluster)
 		cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
 			return roundTripper(func(req *http.Request) (*http.Response, error) {
-				if query := req.URL.Query(); query.Has("resourceVersion") && !rewound.Swap(true) {
+				if query := req.URL.Query(); query.Has("resourceVersion") {
 					query.Set("resourceVersion", "1")
 					req = req.Clone(req.Context())
 					req.URL.RawQuery = query.Encode()
