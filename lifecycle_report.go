@@ -13,6 +13,7 @@ import (
 
 	"github.com/settle-k8s/settle/internal/outcome"
 	"github.com/settle-k8s/settle/internal/status"
+	"github.com/settle-k8s/settle/internal/wire"
 )
 
 // report saves the status with conditions that say how the pass went.
@@ -44,7 +45,7 @@ func (l lifecycle[T]) report(ctx context.Context, p *Pass, result error) outcome
 }
 
 func isRejection(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || wire.IsTooLarge(err)
 }
 
 func (l lifecycle[T]) save(ctx context.Context, p *Pass, s *subject, v outcome.Verdict, ready *metav1.Condition) error {

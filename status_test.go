@@ -257,6 +257,21 @@ func TestRejectedStatusIsReportedInConditions(t *testing.T) {
 	e.awaitCondition("w", "Degraded", metav1.ConditionTrue, "Error", "saving status", "status.note")
 }
 
+func TestStatusTooLargeForEtcdIsReportedInConditions(t *testing.T) {
+	e := newEnv(t)
+	o := e.operator()
+	e.ok(settle.Register(o.Manager, settle.Controller[*unstructured.Unstructured]{
+		Name: "widget", Kind: widgetKind(),
+		Conditions: func(*unstructured.Unstructured) *[]metav1.Condition { return nil },
+		Reconcile: func(_ context.Context, _ *settle.Pass, u *unstructured.Unstructured) error {
+			return unstructured.SetNestedField(u.Object, strings.Repeat("x", 1600<<10), "status", "log")
+		},
+	}))
+	o.start()
+	e.widget("w", WidgetSpec{})
+	e.awaitCondition("w", "Degraded", metav1.ConditionTrue, "Error", "saving status", "too large")
+}
+
 func TestUnstructuredControllerKeepsConditions(t *testing.T) {
 	e := newEnv(t)
 	gadget, crd := e.gadgets()
