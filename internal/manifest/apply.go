@@ -14,9 +14,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+
+	"github.com/settle-k8s/settle/internal/wire"
 )
 
 const (
@@ -149,8 +152,12 @@ func (a *applier) apply(ctx context.Context, o Object) error {
 		unstructured.RemoveNestedField(intent.Object, "metadata", field)
 	}
 	intent.SetNamespace(namespace)
+	body, err := intent.MarshalJSON()
+	if err != nil {
+		return o.errorAt("", "%w", err)
+	}
 	err = poll(ctx, func() (again bool, err error) {
-		_, err = client.Apply(ctx, o.GetName(), intent, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+		_, err = client.Patch(ctx, o.GetName(), types.ApplyYAMLPatchType, wire.SafeAsYAML(body), metav1.PatchOptions{FieldManager: fieldManager, Force: new(true)})
 		// A new namespace is about to be given its default ServiceAccount.
 		return apierrors.IsForbidden(err) && strings.Contains(err.Error(), `serviceaccount "default" not found`), err
 	})

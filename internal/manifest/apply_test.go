@@ -50,6 +50,17 @@ func TestApply(t *testing.T) {
 		}
 	})
 
+	t.Run("with characters that YAML has to escape", func(t *testing.T) {
+		if err := apply(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: text}, data: {a: "a\Nb\x7f"}}`); err != nil {
+			t.Fatal(err)
+		}
+		configMaps := dynamic.NewForConfigOrDie(plane.Config()).Resource(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"})
+		got, err := configMaps.Namespace("default").Get(t.Context(), "text", metav1.GetOptions{})
+		if err != nil || got.Object["data"].(map[string]any)["a"] != "a\u0085b\x7f" {
+			t.Fatalf("got %q, %v", got, err)
+		}
+	})
+
 	for name, test := range map[string]struct {
 		text string
 		line int

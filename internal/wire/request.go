@@ -75,7 +75,7 @@ func (c *Client) callFor(req Request) (call, error) {
 		as = asMetadataList
 	}
 	if req.ContentType == string(types.ApplyYAMLPatchType) {
-		req.Body = safeAsYAML(req.Body)
+		req.Body = SafeAsYAML(req.Body)
 	}
 	return call{
 		method:      method,

@@ -7,9 +7,9 @@ import (
 	"unicode/utf8"
 )
 
-// safeAsYAML returns a body that means the same to a YAML parser, which is what reads
+// SafeAsYAML returns a body that means the same to a YAML parser, which is what reads
 // an apply, as it does in JSON. A body that is not JSON is returned as it is.
-func safeAsYAML(body []byte) []byte {
+func SafeAsYAML(body []byte) []byte {
 	at := bytes.IndexFunc(body, upsetsYAML)
 	if at < 0 || !json.Valid(body) {
 		return body
