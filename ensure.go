@@ -20,6 +20,7 @@ import (
 	"github.com/settle-k8s/settle/internal/outcome"
 	"github.com/settle-k8s/settle/internal/owner"
 	"github.com/settle-k8s/settle/internal/patch"
+	"github.com/settle-k8s/settle/internal/store"
 )
 
 // neverAVersion makes an apply create-only: the server ignores a resourceVersion
@@ -189,11 +190,13 @@ func (e *ensuring) attempt(ctx context.Context, seen sighting) error {
 	}
 	live := found.(Object)
 	p.hide(live)
-	if err := e.checkOwner(ctx, live, p.m.cache.Tracks(read, e.key)); err != nil {
-		return err
+	if err = e.checkOwner(ctx, live, p.m.cache.Tracks(read, e.key)); err == nil && live.GetDeletionTimestamp() != nil {
+		err = Progressing("ChildTerminating", "waiting for its deletion to end")
 	}
-	if live.GetDeletionTimestamp() != nil {
-		return Progressing("ChildTerminating", "waiting for its deletion to end")
+	if err != nil {
+		p.recordRead(read, e.key, store.Query{}, 1, nil)
+		e.recordUnsent(explain.Refused, err.Error())
+		return err
 	}
 	takeOver, err := p.runner.applier.TakeOver(live)
 	switch {
@@ -202,7 +205,7 @@ func (e *ensuring) attempt(ctx context.Context, seen sighting) error {
 	case takeOver == nil && p.runner.applier.UpToDate(e.intent, live):
 		overwrite(e.child, live)
 		p.runner.metrics.SkippedWrites.Inc()
-		p.trace.Wrote(explain.Written{Write: explain.Write{Verb: "ensure", Object: explain.RefTo(e.kind, e.key), Result: explain.Skipped}})
+		e.recordUnsent(explain.Skipped, "")
 		return nil
 	case seen.fetched && seen.resourceVersion != live.GetResourceVersion():
 		// The intent may rest on what was fetched, like a password made because there was none.
@@ -216,6 +219,10 @@ func (e *ensuring) attempt(ctx context.Context, seen sighting) error {
 		return e.refused(ctx, live, err)
 	}
 	return err
+}
+
+func (e *ensuring) recordUnsent(result, why string) {
+	e.pass.trace.Wrote(explain.Written{Write: explain.Write{Verb: "ensure", Object: explain.RefTo(e.kind, e.key), Result: result, Error: why}})
 }
 
 func (e *ensuring) create(ctx context.Context) error {
@@ -255,9 +262,9 @@ func (e *ensuring) checkOwner(ctx context.Context, live Object, watched bool) er
 	refusal := &outcome.Declared{State: outcome.Blocked, Unwatched: !watched}
 	switch {
 	case owned:
-		refusal.Reason, refusal.Err = "OwnedByAnother", fmt.Errorf("it belongs to %s with UID %s; delete it, or give the child another name", current, current.UID)
+		refusal.Reason, refusal.Err = "OwnedByAnother", fmt.Errorf("it belongs to %s with UID %s; remove it, or have the two use different names", current, current.UID)
 	case !e.adopt:
-		refusal.Reason, refusal.Err = "NotOwned", errors.New("it exists and belongs to nobody; delete it, or ensure it with settle.Adopt()")
+		refusal.Reason, refusal.Err = "NotOwned", fmt.Errorf("it exists, and was not made for %s; rename or remove it, or have the controller adopt it", p.subject.owner)
 	default:
 		return nil
 	}

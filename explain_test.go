@@ -68,9 +68,26 @@ func TestStorySaysWhatWokeAPassAndWhatItDid(t *testing.T) {
 		e.ok(equal("children of "+kind, fmt.Sprint(reply.Value[0].Children), "[ConfigMap "+e.ns+"/copy]"))
 	}
 	fails(t, second(o.inspect().Stories(e.ctx, "gadget", "", "w")), "ask about one of: Widget")
+	fails(t, second(o.inspect().Stories(e.ctx, "widget", "", "")), "widget/NAME")
 	overview, err := o.inspect().Overview(e.ctx)
 	e.ok(errors.Join(err, says(inspect.Status(overview.Value), "1 Ready", "ConfigMap", "No diagnosis is open")))
 	e.ok(answers("http://"+o.address("the debug page")+explain.ObjectsPath+"?condition=Ready&text=/w", nil, http.StatusOK, `"total":1`))
+}
+
+func TestStoryOfManyChildrenKeepsWhatMatters(t *testing.T) {
+	e := newEnv(t)
+	e.configMap("child-0", "theirs")
+	o := e.operator(recording).widgets(ownsConfig(func(ctx context.Context, p *settle.Pass, w *Widget) (err error) {
+		for i := range w.Spec.Size {
+			err = errors.Join(err, p.Ensure(ctx, &corev1.ConfigMap{ObjectMeta: e.meta(fmt.Sprint("child-", i))}))
+		}
+		return errors.Join(err, p.Prune(ctx))
+	})).start()
+	w := e.widget("w", WidgetSpec{Size: 62})
+	e.awaitCondition("w", "Blocked", metav1.ConditionTrue, "NotOwned")
+	e.patch(w, `{"spec":{"size":61}}`)
+	child := "ConfigMap " + e.ns + "/child-"
+	o.explains("w", "ensure "+child+"0: refused: it exists", "get "+child+"0", "and skipped 50 more", "delete "+child+"61: deleted", child+"61 deleted by an earlier pass")
 }
 
 func TestStandbySaysWhoseKeyItIs(t *testing.T) {

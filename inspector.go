@@ -75,11 +75,14 @@ func (i inspector) Stories(ctx context.Context, kind, namespace, name string) (s
 	for _, r := range i.m.runners {
 		known = append(known, cmp.Or(r.kind.Kind, r.name))
 		if key, ok := r.answersTo(ctx, kind, Key{Namespace: namespace, Name: name}); ok {
+			if name == "" && !r.isTask() {
+				return nil, fmt.Errorf("%s is a kind; name one of its objects, as %[1]s/NAME", kind)
+			}
 			stories = append(stories, r.story(key))
 		}
 	}
 	if len(stories) == 0 {
-		return nil, fmt.Errorf("%s has no controller or task for %q; ask about one of: %s", i.m.opts.Name, kind, strings.Join(known, ", "))
+		return nil, fmt.Errorf("%s has no controller or task for %q; its passes show under the object that owns or reads it, so ask about one of: %s", i.m.opts.Name, kind, strings.Join(known, ", "))
 	}
 	return stories, nil
 }

@@ -158,6 +158,8 @@ type Pass struct {
 	MoreReads  int          `json:"moreReads,omitempty"`
 	Writes     []Write      `json:"writes,omitempty"`
 	MoreWrites int          `json:"moreWrites,omitempty"`
+	// MoreSkipped counts the skipped writes that are in neither Writes nor MoreWrites.
+	MoreSkipped int `json:"moreSkipped,omitempty"`
 	// Outcome is an Object.Condition, or Conflict.
 	Outcome string `json:"outcome"`
 	Reason  string `json:"reason,omitempty"`
@@ -189,6 +191,7 @@ type Cause struct {
 	// Event is "created", "changed" or "deleted", if Object has a name.
 	Event    string   `json:"event,omitempty"`
 	Managers []string `json:"managers,omitempty"` // the field managers that did it, if known
+	Own      bool     `json:"own,omitempty"`      // it is a deletion by an earlier pass of this key
 	Diff
 }
 
@@ -215,12 +218,13 @@ type Dependency struct {
 	Untracked bool   `json:"untracked,omitempty"`
 }
 
-// A Write is one request, or one that Ensure found needless.
+// A Write is one request, or one that Ensure did not send.
 type Write struct {
 	Verb        string `json:"verb"` // create, update, patch, apply, edit, ensure or delete
 	Object      Ref    `json:"object"`
 	Subresource string `json:"subresource,omitempty"`
-	// Result is created, changed, unchanged, deleted, sent (its effect is not cached), skipped or failed.
+	// Result is created, changed, unchanged, deleted, sent (its effect is not cached) or failed.
+	// For what Ensure did not send, it is skipped (nothing differs) or refused.
 	Result string `json:"result"`
 	DryRun bool   `json:"dryRun,omitempty"`
 	Error  string `json:"error,omitempty"`

@@ -54,14 +54,15 @@ func contentOf(s *store.Store, e *store.Entry) object {
 // becomes its owner. A removal leaves no owner, but its author's entry may be touched.
 func authors(before, after object, found []difference) []string {
 	var owners, touched []string
-	old := managedFields(before)
-	for _, entry := range managedFields(after) {
-		manager, _ := entry["manager"].(string)
-		fields, _ := entry["fieldsV1"].(object)
-		if slices.ContainsFunc(found, func(d difference) bool { return d.after != nil && owns(fields, d.steps) }) {
-			owners = append(owners, manager)
+	old, entries := managedFields(before), managedFields(after)
+	for _, d := range found {
+		if d.after != nil {
+			owners = append(owners, ownersOf(entries, d.steps)...)
 		}
+	}
+	for _, entry := range entries {
 		if !slices.ContainsFunc(old, func(o object) bool { return o["manager"] == entry["manager"] && o["time"] == entry["time"] }) {
+			manager, _ := entry["manager"].(string)
 			touched = append(touched, manager)
 		}
 	}
@@ -83,11 +84,29 @@ func managedFields(obj object) (entries []object) {
 	return entries
 }
 
-// owns reports whether a FieldsV1 tree holds the field at steps, or an atomic value around it.
-func owns(fields object, steps []step) bool {
+// ownersOf returns the managers that hold the field at steps most closely. One that is left
+// with only the map around the field looks just like the owner of an atomic value.
+func ownersOf(entries []object, steps []step) (managers []string) {
+	closest := 1
+	for _, entry := range entries {
+		manager, _ := entry["manager"].(string)
+		fields, _ := entry["fieldsV1"].(object)
+		switch depth := ownedDepth(fields, steps); {
+		case depth > closest:
+			closest, managers = depth, []string{manager}
+		case depth == closest:
+			managers = append(managers, manager)
+		}
+	}
+	return managers
+}
+
+// ownedDepth returns how many of steps lead to the field, or to a value around it, that a
+// FieldsV1 tree holds. It is 0 if the tree holds neither.
+func ownedDepth(fields object, steps []step) int {
 	for i, s := range steps {
-		if len(fields) == 0 {
-			return i > 0 && fields != nil
+		if fields != nil && len(fields) == 0 {
+			return i
 		}
 		if s.item == nil {
 			fields, _ = fields["f:"+s.name].(object)
@@ -95,7 +114,10 @@ func owns(fields object, steps []step) bool {
 			fields = itemFields(fields, s.item)
 		}
 	}
-	return fields != nil
+	if fields == nil {
+		return 0
+	}
+	return len(steps)
 }
 
 func itemFields(list, item object) object {

@@ -74,3 +74,16 @@ func TestRivalsEditToAnotherFieldOfTheKeysObjectIsNoTurn(t *testing.T) {
 		}
 	}
 }
+
+func TestAManagerThatOnlyLostAFieldIsNoAuthor(t *testing.T) {
+	before := parse(t, `{data: {a: one}}`)
+	for managed, want := range map[string]string{
+		`{manager: maker, fieldsV1: {"f:data": {}}}, {manager: editor, fieldsV1: {"f:data": {"f:a": {}}}}`: "[editor]",
+		`{manager: maker, fieldsV1: {"f:spec": {}}}, {manager: atomic, fieldsV1: {"f:data": {}}}`:          "[atomic]",
+	} {
+		after := parse(t, `{data: {a: two}, metadata: {managedFields: [`+managed+`]}}`)
+		if got := fmt.Sprint(authors(before, after, differences(before, parse(t, `{data: {a: two}}`)))); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

@@ -104,7 +104,7 @@ func (t *Trace) tell(hide func(string) string) Pass {
 	v := t.ending.Verdict
 	p := Pass{
 		ID: t.id, Started: t.started, Seconds: t.took.Seconds(), Causes: []Cause{},
-		MoreCauses: t.moreWakes, MoreReads: t.moreReads, MoreWrites: t.moreWrites,
+		MoreCauses: t.moreWakes, MoreReads: t.moreReads, MoreWrites: t.moreWrites, MoreSkipped: max(0, t.skipped-maxSkipped),
 		Outcome: string(v.State), Reason: hide(v.Reason), Message: hide(v.Message), Next: t.next(),
 	}
 	for _, w := range t.wakes {
@@ -152,7 +152,7 @@ func (w wake) tell(hide func(string) string) Cause {
 	case change.Entry() == nil:
 		return c
 	case change.New == nil:
-		c.Event = Deleted
+		c.Event, c.Own = Deleted, w.own
 	case change.Old == nil || change.Old.UID() != change.New.UID():
 		c.Event = Created
 	default:

@@ -17,6 +17,7 @@ import (
 const (
 	maxReads   = 50
 	maxWrites  = 50
+	maxSkipped = 10
 	maxMessage = 2000
 )
 
@@ -28,6 +29,7 @@ const (
 	Deleted   = "deleted"
 	Sent      = "sent"
 	Skipped   = "skipped"
+	Refused   = "refused"
 	Failed    = "failed"
 )
 
@@ -44,6 +46,7 @@ type Trace struct {
 	reads                 []Dependency
 	writes                []Written
 	moreReads, moreWrites int
+	skipped               int // of which writes has only the first few
 
 	ended  bool
 	ending Ending
@@ -126,13 +129,17 @@ func (t *Trace) Writing(target Ref) {
 	t.record(func() { t.journal.ledger.open(target, t.hop) })
 }
 
-// Wrote notes a write, or one that was skipped.
+// Wrote notes a write, or one that was skipped or refused. Skipped ones never take the room of others.
 func (t *Trace) Wrote(w Written) {
 	t.record(func() {
-		if w.Result != Skipped {
+		if w.Result != Skipped && w.Result != Refused {
 			t.journal.ledger.settle(w)
 		}
-		if len(t.writes) == maxWrites {
+		if w.Result == Skipped {
+			if t.skipped++; t.skipped > maxSkipped {
+				return
+			}
+		} else if len(t.writes)-min(t.skipped, maxSkipped) == maxWrites {
 			t.moreWrites++
 			return
 		}

@@ -9,6 +9,9 @@ import (
 	"github.com/settle-k8s/settle/internal/explain"
 )
 
+// maxChildren keeps the diagnoses, which follow the children, on the first screen.
+const maxChildren = 10
+
 // Stories tells each story for a person, with at most its newest passes.
 func Stories(stories []explain.Story, passes int) string {
 	var t text
@@ -23,14 +26,16 @@ func Stories(stories []explain.Story, passes int) string {
 
 func (t *text) story(s explain.Story, passes int) {
 	t.linef("%s (controller %s)", subject(s.Object.Object, s.Controller), s.Controller)
-	t.labelled("State", cmp.Or(outcome(s.Condition, s.Reason, s.Message), "no pass has ended"))
-	t.labelled("Runs next", next(s.Next, s.Now)...)
 	t.labelled("Note", s.Notes...)
+	if s.Condition != "" || len(s.Notes) == 0 { // or else a note says why there is none
+		t.labelled("State", cmp.Or(outcome(s.Condition, s.Reason, s.Message), "no pass has ended"))
+	}
+	t.labelled("Runs next", next(s.Next, s.Now)...)
 	var children []string
-	for _, child := range s.Children {
+	for _, child := range s.Children[:min(len(s.Children), maxChildren)] {
 		children = append(children, child.String())
 	}
-	t.labelled("Children", andMore(children, "", s.MoreChildren)...)
+	t.labelled("Children", andMore(children, "", len(s.Children)-len(children)+s.MoreChildren)...)
 	t.labelled("Reads", reads(s.Dependencies)...)
 	t.diagnoses(s.Diagnoses, s.Now)
 	t.section("Changes that woke nothing", causes(s.Ignored))
@@ -41,7 +46,11 @@ func (t *text) story(s explain.Story, passes int) {
 		t.linef("Pass %d, %s ago, took %s", p.ID, between(p.Started, s.Now), elapsed(p.Seconds))
 		t.labelled("Woken by", andMore(causes(p.Causes), "", p.MoreCauses)...)
 		t.labelled("Read", andMore(reads(p.Reads), "", p.MoreReads)...)
-		t.labelled("Wrote", andMore(writes(p.Writes), "", p.MoreWrites)...)
+		wrote := andMore(writes(p.Writes), "", p.MoreWrites)
+		if p.MoreSkipped > 0 {
+			wrote = append(wrote, fmt.Sprintf("and skipped %d more", p.MoreSkipped))
+		}
+		t.labelled("Wrote", wrote...)
 		t.labelled("Outcome", outcome(p.Outcome, p.Reason, p.Message))
 		if !p.Next.At.IsZero() {
 			t.labelled("Next", next(p.Next, p.Started)...)
@@ -82,7 +91,11 @@ func waking(c explain.Cause) string {
 		return join(": ", occasion(c.Why), c.Object.Kind)
 	}
 	relation := map[explain.Why]string{explain.WhyChild: "its child", explain.WhyRead: "its dependency", explain.WhyWatch: "the watched"}[c.Why]
-	return join(" by ", join(" ", relation, c.Object.String(), cmp.Or(c.Event, "changed")), strings.Join(c.Managers, ", "))
+	author := strings.Join(c.Managers, ", ")
+	if c.Own {
+		author = "an earlier pass"
+	}
+	return join(" by ", join(" ", relation, c.Object.String(), cmp.Or(c.Event, "changed")), author)
 }
 
 func occasion(why explain.Why) string {

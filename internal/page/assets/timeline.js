@@ -1,7 +1,7 @@
 // The timeline: an object's passes, newest first.
 
 import { html } from "./dom.js";
-import { between, clock, describe, duration, found, plural } from "./format.js";
+import { between, clock, count, describe, duration, found, plural } from "./format.js";
 import { badge, more } from "./parts.js";
 
 const wakings = new Map([
@@ -24,7 +24,7 @@ export function timeline(passes) {
 function pass(p, open) {
   const causes = p.causes ?? [];
   const otherCauses = causes.length - 1 + (p.moreCauses ?? 0);
-  const effective = (p.writes ?? []).filter((w) => !["skipped", "unchanged"].includes(w.result));
+  const effective = (p.writes ?? []).filter((w) => !["skipped", "refused", "unchanged"].includes(w.result));
   const part = (name, content) => content && html("div", { "data-key": name }, html("dt", name), html("dd", content));
   return html("li", { "data-key": [p.id, p.started], "data-sticky": "", "data-tone": p.outcome },
     html("details", { open },
@@ -37,19 +37,21 @@ function pass(p, open) {
       html("dl.parts",
         part("Woken by", causes.length > 0 && causeList(causes, p.moreCauses)),
         part("Read", p.reads && html("ul", p.reads.map(read), more(p.moreReads))),
-        part("Wrote", p.writes && html("ul", p.writes.map(write), more(p.moreWrites))),
+        part("Wrote", p.writes && html("ul", p.writes.map(write), more(p.moreWrites),
+          p.moreSkipped > 0 && html("li.quiet", `and skipped ${count(p.moreSkipped)} more`))),
         part("Outcome", html("p.message", [p.outcome, p.reason, p.message].filter(Boolean).join(": "))),
         part("Next", p.next.why && [p.next.why, p.next.at && ` (${between(p.started, p.next.at)} later)`]))));
 }
 
 export const causeList = (causes, left) => html("ul", causes.map((c) => html("li", waking(c), diff(c))), more(left));
 
-function waking({ why, object, event, managers }) {
+function waking({ why, object, event, managers, own }) {
   if (!object?.name) return [wakings.get(why) ?? why, object?.kind && `: ${object.kind}`];
   return [
     why === "self" ? "It" : [relations.get(why), html("b", describe(object))],
     ` was ${event || "changed"}`,
     managers && [" by ", html("b", managers.join(", "))],
+    own && " by an earlier pass",
   ];
 }
 
