@@ -188,7 +188,7 @@ func TestEnsureRefusesWhatIsNotItsOwn(t *testing.T) {
 
 	e.configMap("unowned", "theirs")
 	w := e.widget("unowned", WidgetSpec{Mode: "mine"})
-	e.awaitCondition("unowned", "Blocked", metav1.ConditionTrue, "NotOwned", "settle.Adopt()")
+	e.awaitCondition("unowned", "Blocked", metav1.ConditionTrue, "NotOwned", "was not made for Widget", "adopt it")
 	e.awaitData("unowned", "map[value:theirs]")
 	e.patch(w, `{"spec":{"size":1}}`)
 	e.ok(equal("adopted", metav1.IsControlledBy(e.awaitData("unowned", "map[value:mine]"), w), true))
@@ -358,4 +358,16 @@ func TestClusterScopedChildGetsNoNamespacedOwner(t *testing.T) {
 	e.widget("w", WidgetSpec{})
 	e.awaitCondition("w", "Degraded", metav1.ConditionTrue, "Error", "use Ensure")
 	e.ok(absent[*rbacv1.ClusterRole](e, e.user, settle.Key{Name: e.ns}))
+}
+
+func TestChildWaitsForItsNamespace(t *testing.T) {
+	e := newEnv(t)
+	later := metav1.ObjectMeta{Namespace: e.ns + "-later", Name: "child"}
+	e.operator(func(o *settle.Options) { o.Namespaces = []string{e.ns, later.Namespace} }).widgets(ownsConfig(func(ctx context.Context, p *settle.Pass, _ *Widget) error {
+		return p.Ensure(ctx, &corev1.ConfigMap{ObjectMeta: later})
+	})).start()
+	e.widget("w", WidgetSpec{})
+	e.awaitCondition("w", "Blocked", metav1.ConditionTrue, "NamespaceNotFound", later.Namespace)
+	create(e, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: later.Namespace}})
+	e.awaitReady("w")
 }

@@ -51,8 +51,9 @@ func RetryAfter(err error, d time.Duration) error {
 //	NotFound                            from Get
 //	NotOwned, OwnedByAnother,
 //	ImmutableField, ChildTerminating    from Ensure
-//	Forbidden, KindNotInstalled,
-//	NamespaceTerminating, Conflict      from any read or write
+//	Forbidden, KindNotInstalled         from a read or a write
+//	NamespaceNotFound,
+//	NamespaceTerminating, Conflict      from a write
 //	Skipped                             Skip
 //	Timeout, Error                      a context's deadline, and any other error
 func ReasonOf(err error) string {

@@ -56,11 +56,22 @@ func Get[T Object](ctx context.Context, r Reader, key Key, opts ...ReadOption) (
 		p.missed(read.Kind, key)
 		return none, &outcome.Declared{
 			State: outcome.Blocked, Reason: "NotFound", Unwatched: !m.cache.Tracks(read, key),
-			Err: fmt.Errorf("%s: %w", owner.Describe(read.Kind.Kind, key), err),
+			Err: reworded(err, owner.Describe(read.Kind.Kind, key)+" was not found"),
 		}
 	}
 	p.recordRead(read, key, store.Query{}, 0, err)
 	return none, p.failedRead(read.Kind, err)
+}
+
+// reworded returns the server's refusal in err with another message.
+func reworded(err error, message string) error {
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok {
+		return fmt.Errorf("%s: %w", message, err)
+	}
+	status := refusal.Status()
+	status.Message = message
+	return &apierrors.StatusError{ErrStatus: status}
 }
 
 // List returns the objects of type T that match every option, sorted by

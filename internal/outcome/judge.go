@@ -118,6 +118,8 @@ func (j judge) refusal(err *apierrors.StatusError) Verdict {
 		v := j.failure(Blocked, "NamespaceTerminating")
 		v.Retry = j.maxBackoff // nothing can be created there for a while
 		return v
+	case apierrors.IsNotFound(err) && isAboutANamespace(err):
+		return j.failure(Blocked, "NamespaceNotFound")
 	case apierrors.IsForbidden(err):
 		return j.failure(Blocked, "Forbidden")
 	}
@@ -126,6 +128,11 @@ func (j judge) refusal(err *apierrors.StatusError) Verdict {
 		v.Retry = max(v.Retry, time.Duration(seconds)*time.Second)
 	}
 	return v
+}
+
+func isAboutANamespace(err *apierrors.StatusError) bool {
+	details := err.ErrStatus.Details
+	return details != nil && details.Group == "" && details.Kind == "namespaces"
 }
 
 func (j judge) conflict() Verdict {
