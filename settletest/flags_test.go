@@ -65,6 +65,7 @@ func TestTheRoleFlagPrintsARole(t *testing.T) {
   - configmaps
   verbs:
   - create
+  - get
   - list
   - patch
   - watch

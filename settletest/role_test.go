@@ -47,7 +47,7 @@ func TestServiceAccount(t *testing.T) {
 	_, err := settletest.TryPlay(t, copying, appCRD, account, roleWith("patch"))
 	wantFailure(t, err, "The ServiceAccount default/apps may not patch configmaps default/shop", `the verb "create"`)
 	_, err = settletest.TryPlay(t, copying, appCRD, settletest.ServiceAccount("default", "another"), roleWith("create, patch"))
-	wantFailure(t, err, "The ServiceAccount default/another may not")
+	wantFailure(t, err, "The ServiceAccount default/another may not", "+kubebuilder:rbac:groups=", "verbs=get;list;watch")
 }
 
 // granting binds rules to the ServiceAccount default/apps.
@@ -85,13 +85,13 @@ func TestTheRoleIsEnoughAndHasNothingToSpare(t *testing.T) {
 
 	for i, rule := range rules {
 		for j, verb := range rule.Verbs {
-			if verb == "list" && slices.Contains(rule.Verbs, "watch") { // for servers that cannot stream a list
+			if (verb == "get" || verb == "list") && slices.Contains(rule.Verbs, "watch") { // which come with it
 				continue
 			}
 			fewer := slices.Clone(rules)
 			fewer[i].Verbs = slices.Delete(slices.Clone(rule.Verbs), j, j+1)
 			_, err := settletest.TryCheck(t, copied, appCRD, account, granting(t, fewer))
-			wantFailure(t, err, fmt.Sprintf("Grant it the verb %q", verb))
+			wantFailure(t, err, fmt.Sprintf("It lacks the verb %q", verb))
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -299,6 +300,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		"Apply failed: the manifest":     func(r *settletest.Run) { r.Apply(shopApp) },
 		"Install its CRD":                func(r *settletest.Run) { settletest.List[*Unknown](r) },
 		"Delete failed":                  func(r *settletest.Run) { settletest.Delete[*corev1.Pod](r, shopKey) },
+		"has no namespace":               func(r *settletest.Run) { settletest.Get[*corev1.Pod](r, types.NamespacedName{Name: "shop"}) },
+		"is in no namespace":             func(r *settletest.Run) { settletest.Get[*corev1.Node](r, shopKey) },
 		"Edit failed":                    func(r *settletest.Run) { settletest.Edit(r, shopKey, func(*corev1.Pod) {}) },
 		`"creat pods") had no effect`:    func(r *settletest.Run) { r.Inject(settletest.Crash, "creat pods") },
 		`the fault "flood"`:              func(r *settletest.Run) { r.Inject("flood", "") },

@@ -17,6 +17,15 @@ import (
 // A permission is one verb on one resource, such as "databases/status".
 type permission struct{ group, resource, verb string }
 
+// verbs returns what to grant for p. Whoever watches must also list on a server without
+// streaming lists, and get after a conflict or a lost reply, which a scenario may never show.
+func (p permission) verbs() []string {
+	if p.verb == "watch" {
+		return []string{"get", "list", "watch"}
+	}
+	return []string{p.verb}
+}
+
 // A Role is a set of permissions.
 type Role map[permission]bool
 
@@ -36,9 +45,8 @@ func (r *Run) role() Role {
 	role := Role{}
 	for _, req := range r.requests() {
 		for _, p := range needs(req) {
-			role[p] = true
-			if p.verb == "watch" { // a server without streaming lists makes the client list
-				role[permission{p.group, p.resource, "list"}] = true
+			for _, verb := range p.verbs() {
+				role[permission{p.group, p.resource, verb}] = true
 			}
 		}
 	}
@@ -89,7 +97,8 @@ func (r *Run) authorize(req faults.Request) {
 		return
 	}
 	if p, refused := r.cluster.refusal(userOf(account), req); refused {
-		r.fail("The ServiceAccount %s may not %s.\nGrant it the verb %q on the resource %q of the API group %q.", account, describe(req), p.verb, p.resource, p.group)
+		r.fail("The ServiceAccount %s may not %s.\nIt lacks the verb %q. In a project, add this marker and run \"settle generate\":\n  // +kubebuilder:rbac:groups=%q,resources=%s,verbs=%s",
+			account, describe(req), p.verb, p.group, p.resource, strings.Join(p.verbs(), ";"))
 	}
 }
 

@@ -58,7 +58,7 @@ func List[T metav1.Object](r *Run) (list []T) {
 
 // Get returns a copy of an object, or nil.
 func Get[T metav1.Object](r *Run, key types.NamespacedName) (none T) {
-	res := r.resourceOf(reflect.TypeFor[T]())
+	res := r.resourceAt(reflect.TypeFor[T](), key)
 	r.follow(res.kind.Group, res.name)
 	var obj *unstructured.Unstructured
 	r.locked(func() { obj = r.world.objects[ref{res.kind.GroupKind(), key}] })
@@ -102,7 +102,7 @@ func Create[T metav1.Object](r *Run, obj T) {
 // Edit sends what change alters, and tries again if the object changed meanwhile.
 func Edit[T metav1.Object](r *Run, key types.NamespacedName, change func(T)) {
 	r.proceed()
-	res := r.resourceOf(reflect.TypeFor[T]())
+	res := r.resourceAt(reflect.TypeFor[T](), key)
 	client := r.client(res, key)
 	var err error
 	for range maxEditAttempts {
@@ -153,8 +153,20 @@ func (r *Run) sendDifference(client dynamic.ResourceInterface, res resource, liv
 // Delete deletes an object, and its children in the background.
 func Delete[T metav1.Object](r *Run, key types.NamespacedName) {
 	r.proceed()
-	client := r.client(r.resourceOf(reflect.TypeFor[T]()), key)
+	client := r.client(r.resourceAt(reflect.TypeFor[T](), key), key)
 	r.must("Delete", client.Delete(r.ctx, key.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+}
+
+// resourceAt is resourceOf for a key that must fit the kind, or its object would pass for absent.
+func (r *Run) resourceAt(t reflect.Type, key types.NamespacedName) resource {
+	res := r.resourceOf(t)
+	switch {
+	case res.namespaced && key.Namespace == "":
+		r.Fatalf("The key of the %s %q has no namespace. Give it one, such as \"default\".", res.kind.Kind, key.Name)
+	case !res.namespaced && key.Namespace != "":
+		r.Fatalf("A %s is in no namespace. Leave %q out of its key.", res.kind.Kind, key.Namespace)
+	}
+	return res
 }
 
 func (r *Run) client(res resource, key types.NamespacedName) dynamic.ResourceInterface {
