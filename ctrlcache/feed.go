@@ -87,8 +87,11 @@ func newFeed(a *adapter, k *kind, namespace string) *feed {
 func (f *feed) start(ctx context.Context) {
 	ctx, cancel := context.WithCancel(logr.NewContext(ctx, f.log))
 	context.AfterFunc(f.stopped, cancel)
-	reflection := f.reflection
-	reflection.Health = func(err error) { f.noteHealth(ctx, err) }
+	reflection, polling := f.reflection, &poller{feed: f}
+	reflection.Health = func(err error) {
+		f.noteHealth(ctx, err)
+		polling.noteHealth(ctx, err)
+	}
 
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -1,0 +1,62 @@
+package ctrlcache
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/settle-k8s/settle/internal/wire"
+)
+
+const (
+	firstPollPause = time.Second
+	maxPollPause   = 30 * time.Second
+)
+
+// A poller lists a kind for as long as it cannot be watched. client-go lists after each failed watch,
+// so there are operators that work with a role that lacks the verb, or on an API such as metrics.k8s.io.
+//
+// It runs on the reflector's goroutine, between its attempts, so the two never write at once.
+type poller struct {
+	feed  *feed
+	pause time.Duration
+	due   time.Time
+}
+
+// noteHealth takes each of the reflector's reports.
+func (p *poller) noteHealth(ctx context.Context, failure error) {
+	if failure == nil {
+		p.pause, p.due = 0, time.Time{}
+		return
+	}
+	if !rulesOutWatching(failure) || time.Now().Before(p.due) || p.feed.stopped.raised() {
+		return
+	}
+	// A role that lacks both verbs has been reported already.
+	if err := p.list(ctx); err != nil && ctx.Err() == nil && !apierrors.IsForbidden(err) {
+		p.feed.log.Error(err, "Cannot list in place of watching")
+	}
+	p.pause = min(max(2*p.pause, firstPollPause), maxPollPause)
+	p.due = time.Now().Add(p.pause)
+}
+
+func rulesOutWatching(failure error) bool {
+	return apierrors.IsForbidden(failure) || apierrors.IsMethodNotSupported(failure) ||
+		strings.Contains(failure.Error(), "lists have no resourceVersion") // the reflector has no type for this
+}
+
+func (p *poller) list(ctx context.Context) error {
+	of := p.feed.reflection
+	listing := of.Store.BeginList()
+	version, err := of.Client.List(ctx, wire.Selection{
+		Resource: *of.Resource, Namespace: of.Namespace, Labels: of.Labels, Fields: of.Fields, Format: of.Format,
+	}, listing.Put)
+	if err != nil {
+		return err
+	}
+	listing.Commit(version)
+	of.Listed()
+	return nil
+}
