@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -84,7 +85,7 @@ func TestErrorsHaveUpstreamsTypes(t *testing.T) {
 		if err := c.Get(e.ctx, keyOf("a"), &Widget{}); !runtime.IsNotRegisteredError(err) {
 			e.Errorf("a type that the scheme lacks gave %v", err)
 		}
-		missing := &metav1.PartialObjectMetadata{}
+		missing := &unstructured.Unstructured{} // upstream's metadata watch can leave a goroutine behind, which ends a bubble in a panic
 		missing.SetGroupVersionKind(widgetKind())
 		wantErrorType[*meta.NoKindMatchError](e, c.Get(e.ctx, keyOf("a"), missing))
 		e.installWidgets()
@@ -209,6 +210,7 @@ func TestIndexers(t *testing.T) {
 		e.put("c", "2")
 		e.pass(0)
 		e.wantList(c, "b=2 c=2", client.MatchingFields{"value": "2"})
+		e.wantError(c.List(e.ctx, &corev1.ConfigMapList{}, client.MatchingFields{"other": "2"}), "Index with name field:other does not exist")
 		e.wantError(c.IndexField(e.ctx, &corev1.ConfigMap{}, "value", func(client.Object) []string { return nil }), "indexer conflict")
 		e.wantError(informer.AddIndexers(toolscache.Indexers{toolscache.NamespaceIndex: toolscache.MetaNamespaceIndexFunc}), "indexer conflict")
 	})

@@ -83,7 +83,8 @@ func (f *feed) byField(namespace, field, value string) (store.Query, error) {
 	q := store.Query{Index: fieldPrefix + field, Value: value, Namespace: namespace}
 	style, ok := f.indexes.styles[q.Index]
 	if !ok {
-		return q, fmt.Errorf("index with name %s does not exist for %s; add it with IndexField", q.Index, f.name)
+		// Operators match on client-go's words, capital included.
+		return q, fmt.Errorf("listing %s: Index with name %s does not exist; add it with IndexField", f.name, q.Index)
 	}
 	if style == namespacedValues {
 		q.Namespace, q.Value = "", cmp.Or(namespace, anyNamespace)+"/"+value
