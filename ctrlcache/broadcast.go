@@ -1,6 +1,8 @@
 package ctrlcache
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"sync"
 
@@ -35,11 +37,27 @@ type broadcast struct {
 	store  *store.Store
 	synced signal
 
-	mu        sync.Mutex // taken after the store's lock
-	listeners []*listener
-	// unannounced holds the keys that a relist has changed so far, each with the entry that listeners
-	// know, or nil.
-	unannounced map[types.NamespacedName]*store.Entry
+	mu          sync.Mutex // taken after the store's lock
+	listeners   []*listener
+	unannounced map[types.NamespacedName]withheld // the keys that a relist has changed so far
+}
+
+// withheld is what has become of one key since listeners last heard of it. Either entry may be nil.
+type withheld struct {
+	known *store.Entry // to listeners
+	shown *store.Entry // to readers, last
+}
+
+// departure tells of a key that the whole list lacks. An object that only an abandoned list had is
+// announced too, since a reader may have acted on it, or be waiting to see its own deletion of it.
+func (w withheld) departure() (events []event) {
+	if w.known != nil {
+		events = append(events, event{what: vanished, old: w.known})
+	}
+	if w.shown != nil && (w.known == nil || w.known.UID() != w.shown.UID()) {
+		events = append(events, event{what: added, new: w.shown}, event{what: vanished, old: w.shown})
+	}
+	return events
 }
 
 func (b *broadcast) observe(c store.Change) {
@@ -61,16 +79,16 @@ func (b *broadcast) observe(c store.Change) {
 }
 
 func (b *broadcast) withhold(c store.Change) {
-	changed := c.New
-	if changed == nil {
-		changed = c.Old
-	}
 	if b.unannounced == nil {
-		b.unannounced = map[types.NamespacedName]*store.Entry{}
+		b.unannounced = map[types.NamespacedName]withheld{}
 	}
-	if _, again := b.unannounced[changed.Key()]; !again {
-		b.unannounced[changed.Key()] = c.Old
+	key := cmp.Or(c.New, c.Old).Key()
+	w, again := b.unannounced[key]
+	if !again {
+		w.known = c.Old
 	}
+	w.shown = cmp.Or(c.New, w.shown)
+	b.unannounced[key] = w
 }
 
 func (b *broadcast) send(events ...event) {
@@ -99,20 +117,18 @@ func (b *broadcast) listed() {
 		}
 		present := make([]event, len(entries))
 		for i, e := range entries {
-			switch known, changed := b.unannounced[e.Key()]; {
+			switch w, changed := b.unannounced[e.Key()]; {
 			case !changed:
 				present[i] = event{what: updated, old: e, new: e}
-			case known == nil:
+			case w.known == nil:
 				present[i] = event{what: added, new: e}
 			default:
-				present[i] = event{what: updated, old: known, new: e}
+				present[i] = event{what: updated, old: w.known, new: e}
 			}
 			delete(b.unannounced, e.Key())
 		}
-		for _, known := range b.unannounced {
-			if known != nil {
-				b.send(event{what: vanished, old: known})
-			}
+		for _, key := range slices.SortedFunc(maps.Keys(b.unannounced), compareKeys) {
+			b.send(b.unannounced[key].departure()...)
 		}
 		b.send(present...)
 		b.unannounced = nil
@@ -125,12 +141,16 @@ func (b *broadcast) announced(entries []*store.Entry) []*store.Entry {
 		_, changed := b.unannounced[e.Key()]
 		return changed
 	})
-	for _, known := range b.unannounced {
-		if known != nil {
-			entries = append(entries, known)
+	for _, w := range b.unannounced {
+		if w.known != nil {
+			entries = append(entries, w.known)
 		}
 	}
 	return entries
+}
+
+func compareKeys(a, b types.NamespacedName) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
 func introduction(entries []*store.Entry) []event {

@@ -166,7 +166,7 @@ func (a *adapter) informer(ctx context.Context, id kindID, opts []cache.Informer
 			return nil, err
 		}
 	}
-	return &informer{feeds}, nil
+	return newInformer(feeds), nil
 }
 
 // RemoveInformer asks the server nothing, so it works for a kind that is gone. Nor does it wait, so a

@@ -54,8 +54,12 @@ func (c *codec) transformEncoded(encoded wire.Object) (wire.Object, error) {
 	if encoded.Decode(c.kind.gvk, obj) != nil {
 		return encoded, nil // it is stored, so that reading it is an error and not a NotFound
 	}
+	var before []byte // if set, only what differs from it is stored anew
 	if c.kind.form == typedForm {
 		obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+		if encoded.Encoding == wire.JSON {
+			before, _ = json.Marshal(obj) // the transform may yet remove what cannot be written
+		}
 	}
 	key := client.ObjectKeyFromObject(obj)
 	result, err := c.transform(obj)
@@ -70,13 +74,19 @@ func (c *codec) transformEncoded(encoded wire.Object) (wire.Object, error) {
 	if !transformed.GetObjectKind().GroupVersionKind().Empty() {
 		c.setsTypeMeta.Store(true)
 	}
-	if message, ok := transformed.(protobufMessage); ok && encoded.Encoding == wire.Protobuf {
-		encoded.Data, err = message.Marshal()
-	} else {
-		encoded.Data, err = json.Marshal(transformed)
-	}
-	if err != nil { // it may quote a value
+	if encoded.Data, err = reencode(encoded, before, transformed); err != nil { // it may quote a value
 		return wire.Object{}, fmt.Errorf("what the transform made of %s cannot be written as %s: make it return what the API could serve", key, encoded.Encoding)
 	}
 	return encoded, nil
+}
+
+func reencode(served wire.Object, before []byte, transformed client.Object) ([]byte, error) {
+	if message, ok := transformed.(protobufMessage); ok && served.Encoding == wire.Protobuf {
+		return message.Marshal()
+	}
+	after, err := json.Marshal(transformed)
+	if err != nil || before == nil {
+		return after, err
+	}
+	return splice(served.Data, before, after)
 }

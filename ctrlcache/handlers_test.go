@@ -102,6 +102,9 @@ func TestAHandlerSyncsWithItsLastNamespace(t *testing.T) {
 		if informer.HasSynced() || r.HasSynced() || toolscache.IsDone(r.HasSyncedChecker()) {
 			e.Error("it synced without one of its namespaces")
 		}
+		if informer.HasSyncedChecker().Done() != ofInformer || r.HasSyncedChecker().Done() != ofHandler {
+			e.Error("each look at a sync check leaves a channel waiting")
+		}
 		blocked.Lift()
 		<-ofInformer
 		<-ofHandler
@@ -179,7 +182,8 @@ func TestHandlersHearOfARelistOnlyWhenItIsWhole(t *testing.T) {
 		e.delete("brief")
 		e.pass(time.Minute) // it falls back to a paged list
 		for _, r := range []*recorder{early, late} {
-			r.want("delete tombstone gone=1", "changed=1 to changed=2", "add new=1", "same=1 to same=1")
+			// Readers saw brief, so whoever acted on it must hear that it has gone.
+			r.want("add brief=1", "delete tombstone brief=1", "delete tombstone gone=1", "changed=1 to changed=2", "add new=1", "same=1 to same=1")
 		}
 	})
 }
@@ -234,6 +238,25 @@ func TestATransformRunsOncePerVersion(t *testing.T) {
 		e.delete("a")
 		for _, r := range []*recorder{first, second} {
 			r.want("initial a=1/1", "a=1/1 to a=2/2", "delete a=2/3")
+		}
+	})
+}
+
+func TestWhatATransformLeavesAloneStaysAsServed(t *testing.T) {
+	onBoth(t, func(e *env) {
+		e.installWidgets()
+		served := &unstructured.Unstructured{Object: map[string]any{"size": int64(3), "allowed": []any{}}}
+		served.SetGroupVersionKind(widgetKind())
+		served.SetNamespace("default")
+		served.SetName("a")
+		e.must(e.user.Create(e.ctx, served))
+		c := e.running(cache.Options{Scheme: newScheme(), DefaultTransform: transforming(func(obj client.Object) {
+			obj.SetManagedFields(nil)
+			obj.(*Widget).Size = 0
+		})})
+		w := &Widget{}
+		if e.must(c.Get(e.ctx, keyOf("a"), w)); w.Allowed == nil || w.Size != 0 || w.ManagedFields != nil {
+			e.Errorf("got %#v, want an empty list that is not nil, no size and no managed fields", w)
 		}
 	})
 }

@@ -14,7 +14,19 @@ import (
 )
 
 // An informer is a cache.Informer over all the feeds of a kind.
-type informer struct{ feeds feeds }
+type informer struct {
+	feeds feeds
+	check syncCheck
+}
+
+func newInformer(feeds feeds) *informer {
+	var names []string
+	var signals []signal
+	for _, f := range feeds {
+		names, signals = append(names, f.name), append(signals, f.events.synced)
+	}
+	return &informer{feeds, newSyncCheck(strings.Join(names, ", "), signals)}
+}
 
 // A registration is one handler on an informer.
 type registration struct {
@@ -43,15 +55,16 @@ func (i *informer) AddEventHandlerWithOptions(handler toolscache.ResourceEventHa
 		return nil, errors.New("the event handler is nil")
 	}
 	r, calling := &registration{}, new(sync.Mutex)
-	r.name = fmt.Sprintf("%s + event handler %T", i.check().name, handler)
+	var signals []signal
 	for _, f := range i.feeds {
 		l, err := f.listen(handler, opts, calling)
 		if err != nil {
 			r.remove()
 			return nil, err
 		}
-		r.listeners, r.signals = append(r.listeners, l), append(r.signals, l.synced)
+		r.listeners, signals = append(r.listeners, l), append(signals, l.synced)
 	}
+	r.syncCheck = newSyncCheck(fmt.Sprintf("%s + event handler %T", i.check.name, handler), signals)
 	return r, nil
 }
 
@@ -80,18 +93,9 @@ func (i *informer) AddIndexers(indexers toolscache.Indexers) error {
 	return nil
 }
 
-func (i *informer) check() (c syncCheck) {
-	var names []string
-	for _, f := range i.feeds {
-		names, c.signals = append(names, f.name), append(c.signals, f.events.synced)
-	}
-	c.name = strings.Join(names, ", ")
-	return c
-}
+func (i *informer) HasSynced() bool { return i.check.HasSynced() }
 
-func (i *informer) HasSynced() bool { return i.check().HasSynced() }
-
-func (i *informer) HasSyncedChecker() toolscache.DoneChecker { return i.check() }
+func (i *informer) HasSyncedChecker() toolscache.DoneChecker { return i.check }
 
 func (i *informer) IsStopped() bool {
 	return !slices.ContainsFunc(i.feeds, func(f *feed) bool { return !f.stopped.raised() })

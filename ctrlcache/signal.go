@@ -3,6 +3,7 @@ package ctrlcache
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 )
 
@@ -23,6 +24,12 @@ func (s signal) raised() bool { return s.Err() != nil }
 type syncCheck struct {
 	name    string
 	signals []signal
+	// joined is made once, since each waits on every signal for as long as that is not raised.
+	joined func() <-chan struct{}
+}
+
+func newSyncCheck(name string, signals []signal) syncCheck {
+	return syncCheck{name, signals, sync.OnceValue(func() <-chan struct{} { return join(signals) })}
 }
 
 func (c syncCheck) HasSynced() bool {
@@ -35,11 +42,16 @@ func (c syncCheck) Done() <-chan struct{} {
 	if len(c.signals) == 1 || c.HasSynced() {
 		return c.signals[0].Done()
 	}
+	return c.joined()
+}
+
+// join returns a channel that is closed once all the signals are raised.
+func join(signals []signal) <-chan struct{} {
 	done := make(chan struct{})
 	var raised atomic.Int64
-	for _, s := range c.signals {
+	for _, s := range signals {
 		context.AfterFunc(s, func() {
-			if raised.Add(1) == int64(len(c.signals)) {
+			if raised.Add(1) == int64(len(signals)) {
 				close(done)
 			}
 		})

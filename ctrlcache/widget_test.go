@@ -1,6 +1,8 @@
 package ctrlcache_test
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -11,11 +13,12 @@ import (
 type Widget struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
-	Size              int `json:"size,omitempty"`
+	Size              int      `json:"size,omitempty"`
+	Allowed           []string `json:"allowed,omitempty"`
 }
 
 func (w *Widget) DeepCopyObject() runtime.Object {
-	return &Widget{w.TypeMeta, *w.DeepCopy(), w.Size}
+	return &Widget{w.TypeMeta, *w.DeepCopy(), w.Size, slices.Clone(w.Allowed)}
 }
 
 type WidgetList struct {
