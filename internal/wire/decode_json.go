@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"reflect"
@@ -37,7 +38,7 @@ func unmarshalJSON(data []byte, into any) error {
 		return nil
 	}
 	reset(into)
-	if utiljson.Unmarshal(data, into) == nil {
+	if utiljson.Unmarshal(bytes.Clone(data), into) == nil { // an UnmarshalJSON may keep its argument
 		return nil
 	}
 	reset(into)

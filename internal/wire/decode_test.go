@@ -170,3 +170,22 @@ func TestDecodingErrorsSayWhereButNotWhat(t *testing.T) {
 		}
 	}
 }
+
+// A keeper breaks the contract of UnmarshalJSON, as some users' types do.
+type keeper struct{ raw []byte }
+
+func (k *keeper) UnmarshalJSON(raw []byte) error { k.raw = raw; return nil }
+
+func TestATypeThatKeepsItsJSONDoesNotShareTheBuffer(t *testing.T) {
+	for _, text := range []string{`{"kept":"mine"}`, `{"kept":"mine","slow":"127.0.0.1"}`} {
+		var into struct {
+			Kept keeper     `json:"kept"`
+			Slow netip.Addr `json:"slow"` // which the fast decoder declines
+		}
+		data := []byte(text)
+		err := unmarshalJSON(data, &into)
+		if clear(data); err != nil || string(into.Kept.raw) != `"mine"` {
+			t.Errorf("%s: got %q, %v", text, into.Kept.raw, err)
+		}
+	}
+}

@@ -1,11 +1,13 @@
 package fastjson
 
 import (
+	"bytes"
 	"encoding"
 	"encoding/base64"
 	"encoding/json"
 	"reflect"
 	"strconv"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,7 +37,7 @@ func (c compiler) compile(t reflect.Type) filler {
 	case t == reflect.TypeFor[metav1.Time]():
 		return fillTime
 	case implements[json.Unmarshaler](t) && t.Name() != "":
-		return fillUnmarshaler
+		return unmarshalerFiller(t)
 	case implements[json.Unmarshaler](t), implements[encoding.TextUnmarshaler](t), t == reflect.TypeFor[json.Number]():
 		return decline
 	}
@@ -141,8 +143,18 @@ func fillTime(s *scanner, into reflect.Value) {
 	target.Time = parsed.Local()
 }
 
-func fillUnmarshaler(s *scanner, into reflect.Value) {
-	if raw := s.raw(); !s.declined {
+// unmarshalerFiller gives a user's UnmarshalJSON a copy, since one that keeps its
+// argument works with client-go, whose buffers are not reused. apimachinery's keep none.
+func unmarshalerFiller(t reflect.Type) filler {
+	mayKeep := !strings.HasPrefix(t.PkgPath(), "k8s.io/apimachinery/")
+	return func(s *scanner, into reflect.Value) {
+		raw := s.raw()
+		if s.declined {
+			return
+		}
+		if mayKeep {
+			raw = bytes.Clone(raw)
+		}
 		target, _ := into.Addr().Interface().(json.Unmarshaler)
 		s.declineIf(target.UnmarshalJSON(raw))
 	}
