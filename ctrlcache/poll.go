@@ -2,11 +2,12 @@ package ctrlcache
 
 import (
 	"context"
-	"strings"
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/settle-k8s/settle/internal/reflector"
 	"github.com/settle-k8s/settle/internal/wire"
 )
 
@@ -43,8 +44,7 @@ func (p *poller) noteHealth(ctx context.Context, failure error) {
 }
 
 func rulesOutWatching(failure error) bool {
-	return apierrors.IsForbidden(failure) || apierrors.IsMethodNotSupported(failure) ||
-		strings.Contains(failure.Error(), "lists have no resourceVersion") // the reflector has no type for this
+	return apierrors.IsForbidden(failure) || apierrors.IsMethodNotSupported(failure) || errors.Is(failure, reflector.ErrUnversioned)
 }
 
 func (p *poller) list(ctx context.Context) error {

@@ -14,6 +14,9 @@ import (
 	"github.com/settle-k8s/settle/internal/wire"
 )
 
+// ErrUnversioned is the failure of a kind, such as those of metrics.k8s.io, that gives no place to watch from.
+var ErrUnversioned = errors.New("its lists have no resourceVersion")
+
 const (
 	// streamPatience is how long a streaming list may go with neither an item nor its end.
 	streamPatience = 10 * time.Second
@@ -111,7 +114,7 @@ func (r *Reflector) pageList(ctx context.Context) step {
 	case err != nil:
 		return r.failed(err, streaming)
 	case version == "":
-		return r.failed(fmt.Errorf("%s cannot be watched, as its lists have no resourceVersion: read it live", r.cfg.Kind.Kind), streaming)
+		return r.failed(fmt.Errorf("%s cannot be watched, as %w: read it live", r.cfg.Kind.Kind, ErrUnversioned), streaming)
 	}
 	r.commit(listing, version)
 	return step{next: watching}
