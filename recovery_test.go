@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"runtime/pprof"
 	"strings"
 	"testing"
@@ -60,7 +61,10 @@ func TestDeletionMissedByAnExpiredWatchIsFound(t *testing.T) {
 
 	e.awaitCondition("w", "Blocked", metav1.ConditionTrue, "NotFound", "ConfigMap "+e.ns+"/x")
 	e.ok(errors.Join(listed[*corev1.ConfigMap](e, o.Client(), "", matching("a", "b")), listed[*corev1.ConfigMap](e, o.Client(), "", settle.ByIndex("value", "here"))))
-	e.ok(equal("listed again", len(o.Requests(faults.Match{Resource: "configmaps", If: isStreamingList})) > 1, true))
+	configMaps.If = func(r faults.Request) bool { // Kubernetes 1.33 refuses to stream
+		return isStreamingList(r) && r.Code == http.StatusOK || r.Verb == "list" && r.Query.Get("limit") != "1"
+	}
+	e.ok(equal("listed again", len(o.Requests(configMaps)) > 1, true))
 }
 
 func TestRestartNeverActsOnAnEarlierObjectOfTheSameName(t *testing.T) {

@@ -49,13 +49,9 @@ func measureParts(ctx context.Context, t *trial) error {
 	return measureTracking(t, s, entries)
 }
 
-// measureFloor reads a streaming list, and then changes, and keeps nothing. No cache can cost less.
+// measureFloor reads a list, and then changes, and keeps nothing. No cache can cost less.
 func measureFloor(ctx context.Context, t *trial, c *wire.Client, all wire.Selection) error {
-	w, err := c.Watch(ctx, all, wire.WatchOptions{})
-	if err != nil {
-		return err
-	}
-	defer w.Close()
+	var w *wire.Watch
 	receive := func(eventType watch.EventType, count int) error {
 		for count > 0 {
 			event, err := w.Next()
@@ -68,7 +64,20 @@ func measureFloor(ctx context.Context, t *trial, c *wire.Client, all wire.Select
 		}
 		return nil
 	}
-	if err := t.recordCPU("sync floor", 1, func() error { return receive(watch.Added, t.seeded()) }); err != nil {
+	err := t.recordCPU("sync floor", 1, func() (err error) {
+		if w, err = c.Watch(ctx, all, wire.WatchOptions{}); err == nil {
+			return receive(watch.Added, t.seeded())
+		}
+		version, err := c.List(ctx, all, func(wire.Object) error { return nil }) // Kubernetes 1.33 refuses to stream
+		if err == nil {
+			w, err = c.Watch(ctx, all, wire.WatchOptions{After: version})
+		}
+		return err
+	})
+	if w != nil {
+		defer w.Close()
+	}
+	if err != nil {
 		return err
 	}
 	return t.recordCPU("event floor", t.changeCount(), func() error {

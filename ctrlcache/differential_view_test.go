@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -40,6 +41,7 @@ type view struct {
 	scheme *runtime.Scheme
 	kind   schema.GroupVersionKind
 	form   form
+	paged  bool // the server cannot stream a list
 
 	informer     cache.Informer
 	registration toolscache.ResourceEventHandlerRegistration
@@ -60,12 +62,14 @@ type pair struct {
 type pairs []pair
 
 func newPairs(t *testing.T, name string, cfg *rest.Config, opts cache.Options, form form) (all pairs) {
+	release, err := discovery.NewDiscoveryClientForConfigOrDie(cfg).ServerVersion()
+	must(t, err)
 	var views [2][]*view
 	for i, newCache := range []cache.NewCacheFunc{cache.New, ctrlcache.New} {
 		c, err := newCache(cfg, opts)
 		must(t, err)
 		for _, kind := range kinds() {
-			v := &view{t: t, cache: c, scheme: opts.Scheme, kind: kind, form: form, rounds: map[string]int{}}
+			v := &view{t: t, cache: c, scheme: opts.Scheme, kind: kind, form: form, paged: release.Minor == "33", rounds: map[string]int{}}
 			v.listen()
 			views[i] = append(views[i], v)
 		}
@@ -108,10 +112,19 @@ func (all pairs) compareReads(after string) {
 func (p pair) compare(what string, want, got []string) {
 	want, got = append(want, "no more"), append(got, "no more")
 	for i := range min(len(want), len(got)) {
-		if got[i] != want[i] {
+		if p.ours.comparable(got[i]) != p.ours.comparable(want[i]) {
 			p.ours.t.Fatalf("%s: %s differ at number %d\ncontroller-runtime: %s\nsettle:             %s", p.name, what, i, want[i], got[i])
 		}
 	}
+}
+
+// comparable drops the TypeMeta that client-go leaves on those typed custom resources
+// that came in a paged list, and on no others.
+func (v *view) comparable(text string) string {
+	if !v.paged || v.form != "typed" {
+		return text
+	}
+	return strings.ReplaceAll(text, fmt.Sprintf(`"kind":%q,"apiVersion":%q,`, v.kind.Kind, v.kind.GroupVersion()), "")
 }
 
 func (v *view) blank(suffix string) runtime.Object {
@@ -257,7 +270,7 @@ func (v *view) list(opts []client.ListOption) string {
 		if _, limited := opts[0].(client.Limit); limited { // any of them will do
 			item = nil
 		}
-		items = append(items, asJSON(item))
+		items = append(items, v.comparable(asJSON(item)))
 		return nil
 	}))
 	slices.Sort(items)
