@@ -72,21 +72,32 @@ func (o *Output) Changes() (changes []Change, err error) {
 	return changes, nil
 }
 
-// Write makes the changes, and returns them. Unless forced, it makes none if one would lose an edit.
-func (o *Output) Write(force bool) ([]Change, error) {
+// CheckEdits fails if generating would lose an edit.
+func (o *Output) CheckEdits() error {
 	changes, err := o.Changes()
-	if err != nil {
-		return nil, err
-	}
 	var edited []string
 	for _, c := range changes {
-		if c.Edited && !force {
+		if c.Edited {
 			edited = append(edited, c.Name)
 		}
 	}
 	if len(edited) > 0 {
-		return nil, fmt.Errorf("nothing was generated, because that would lose edits to %s; "+
+		return fmt.Errorf("nothing was written, because generating would lose edits to %s; "+
 			`move them to markers, %s or a kustomize overlay, and then run "settle generate --force"`, strings.Join(edited, ", "), project.File)
+	}
+	return err
+}
+
+// Write makes the changes, and returns them. Unless forced, it makes none if one would lose an edit.
+func (o *Output) Write(force bool) ([]Change, error) {
+	if !force {
+		if err := o.CheckEdits(); err != nil {
+			return nil, err
+		}
+	}
+	changes, err := o.Changes()
+	if err != nil {
+		return nil, err
 	}
 	for i, c := range changes {
 		if c.Remove {

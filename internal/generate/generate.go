@@ -23,7 +23,11 @@ const (
 	rbacFile       = "rbac.yaml"
 	webhooksFile   = "webhooks.yaml"
 	deploymentFile = "deployment.yaml"
+	referencesFile = ".kustomizeconfig.yaml" // hidden, so that nothing takes it for a manifest
 )
+
+// CRDFile returns the path of a kind's CRD within the base.
+func CRDFile(group, plural string) string { return path.Join(crdDir, group+"_"+plural+".yaml") }
 
 // An Output is all that a project's generated files should hold.
 type Output struct {
@@ -59,13 +63,15 @@ func Run(ctx context.Context, p *project.Project) (*Output, error) {
 		manifests[webhooksFile] = hooks.objects(p)
 	}
 	for _, crd := range m.crds {
-		manifests[path.Join(crdDir, crd.Spec.Group+"_"+crd.Spec.Names.Plural+".yaml")] = []runtime.Object{crd}
+		manifests[CRDFile(crd.Spec.Group, crd.Spec.Names.Plural)] = []runtime.Object{crd}
 	}
 
 	out := &Output{Kinds: m.kinds(), project: p, files: m.code, unused: m.codeless}
-	kustomization, err := yaml.Marshal(map[string]any{
-		"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": slices.Sorted(maps.Keys(manifests)),
-	})
+	fields := map[string]any{"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": slices.Sorted(maps.Keys(manifests))}
+	if hooks.skipsItself {
+		fields["configurations"], out.files[path.Join(project.Base, referencesFile)] = []string{referencesFile}, seal([]byte(references))
+	}
+	kustomization, err := yaml.Marshal(fields)
 	out.files[path.Join(project.Base, "kustomization.yaml")] = seal(kustomization)
 	for name, objects := range manifests {
 		text, encodeErr := encode(objects)

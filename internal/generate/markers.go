@@ -55,11 +55,17 @@ type marked struct {
 
 // readMarkers runs controller-gen in memory.
 func readMarkers(ctx context.Context, p *project.Project) (*marked, error) {
+	tree, err := readTree(p)
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", p.Dir, err)
+	}
+	// Users cannot pass options. Without these two, a float is refused, and the server drops the labels of a Pod template.
+	crds := crd.Generator{OmitToolVersion: new(true), AllowDangerousTypes: new(true), GenerateEmbeddedObjectMeta: new(true)}
 	generators := genall.Generators{
-		new(genall.Generator(deepcopy.Generator{})), new(genall.Generator(crd.Generator{OmitToolVersion: new(true)})),
+		new(genall.Generator(deepcopy.Generator{})), new(genall.Generator(crds)),
 		new(genall.Generator(rbac.Generator{RoleName: p.Name})), new(genall.Generator(webhook.Generator{})),
 	}
-	loaded, err := generators.ForRootsWithConfig(&packages.Config{Context: ctx, Dir: p.Dir}, "./...")
+	loaded, err := generators.ForRootsWithConfig(&packages.Config{Context: ctx, Dir: p.Dir}, tree.patterns...)
 	if err != nil {
 		return nil, fmt.Errorf("loading the project's packages: %w", err)
 	}
@@ -71,7 +77,7 @@ func readMarkers(ctx context.Context, p *project.Project) (*marked, error) {
 	}
 	written := outputs{}
 	loaded.OutputRule = written
-	m := &marked{code: map[string][]byte{}, packages: map[schema.GroupVersion]string{}}
+	m := &marked{code: map[string][]byte{}, codeless: tree.orphans, packages: map[schema.GroupVersion]string{}}
 	err = outcome.Recover(func() (err error) {
 		for _, generator := range generators {
 			err = errors.Join(err, (*generator).Generate(&loaded.GenerationContext))

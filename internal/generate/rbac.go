@@ -22,6 +22,7 @@ const (
 // roles and the runtime's own bound to it. Events go with the first, since they
 // are needed wherever the controllers are.
 func permissions(p *project.Project, marked []*rbacv1.Role, w webhooks) []runtime.Object {
+	marked = inOwnNamespace(p, marked)
 	main := slices.IndexFunc(marked, func(r *rbacv1.Role) bool { return r.Namespace == "" && r.Name == p.Name })
 	if main < 0 {
 		main, marked = 0, slices.Insert(marked, 0, role("", p.Name))
@@ -41,6 +42,21 @@ func permissions(p *project.Project, marked []*rbacv1.Role, w webhooks) []runtim
 		})
 	}
 	return objects
+}
+
+// inOwnNamespace moves the roles of markers that say namespace=system, which in Kubebuilder stands for the operator's.
+func inOwnNamespace(p *project.Project, marked []*rbacv1.Role) (roles []*rbacv1.Role) {
+	for _, r := range marked {
+		if r.Namespace == "system" {
+			r.Namespace = p.Namespace
+		}
+		if i := slices.IndexFunc(roles, func(other *rbacv1.Role) bool { return other.Namespace == r.Namespace && other.Name == r.Name }); i >= 0 {
+			roles[i].Rules = append(roles[i].Rules, r.Rules...)
+		} else {
+			roles = append(roles, r)
+		}
+	}
+	return roles
 }
 
 // runtimeRoles allow leader election, shards, secure metrics and a self-made certificate.

@@ -22,10 +22,20 @@ const (
 	unnamedValidating = "validating-webhook-configuration"
 )
 
+// references has an overlay that moves the operator also change the namespace which its webhooks skip.
+const references = `nameReference:
+- kind: Namespace
+  version: v1
+  fieldSpecs:
+  - group: admissionregistration.k8s.io
+    path: webhooks/namespaceSelector/matchExpressions/values
+`
+
 // webhooks are the objects that call the operator.
 type webhooks struct {
 	configurations []runtime.Object
 	names          map[string][]string // of those and of CRDs, by resource
+	skipsItself    bool                // one names the operator's namespace in its selector
 }
 
 func (w webhooks) any() bool { return len(w.names) > 0 }
@@ -45,13 +55,13 @@ func wireWebhooks(p *project.Project, m *marked) (webhooks, error) {
 	}
 	for _, c := range m.mutating {
 		for i := range c.Webhooks {
-			wire(p, m, c.Webhooks[i].ClientConfig.Service, c.Webhooks[i].Rules, &c.Webhooks[i].NamespaceSelector)
+			w.wire(p, m, c.Webhooks[i].ClientConfig.Service, c.Webhooks[i].Rules, &c.Webhooks[i].NamespaceSelector)
 		}
 		add(mutatingResource, unnamedMutating, c)
 	}
 	for _, c := range m.validating {
 		for i := range c.Webhooks {
-			wire(p, m, c.Webhooks[i].ClientConfig.Service, c.Webhooks[i].Rules, &c.Webhooks[i].NamespaceSelector)
+			w.wire(p, m, c.Webhooks[i].ClientConfig.Service, c.Webhooks[i].Rules, &c.Webhooks[i].NamespaceSelector)
 		}
 		add(validatingResource, unnamedValidating, c)
 	}
@@ -76,7 +86,7 @@ func wireWebhooks(p *project.Project, m *marked) (webhooks, error) {
 
 // wire completes one webhook. If it admits kinds other than the project's own, it
 // skips the namespaces in which its failure would keep the operator from starting.
-func wire(p *project.Project, m *marked, service *registrationv1.ServiceReference, rules []registrationv1.RuleWithOperations, namespaces **metav1.LabelSelector) {
+func (w *webhooks) wire(p *project.Project, m *marked, service *registrationv1.ServiceReference, rules []registrationv1.RuleWithOperations, namespaces **metav1.LabelSelector) {
 	if service == nil || service.Name != unnamedService {
 		return
 	}
@@ -88,6 +98,7 @@ func wire(p *project.Project, m *marked, service *registrationv1.ServiceReferenc
 		*namespaces = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{
 			Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{metav1.NamespaceSystem, p.Namespace},
 		}}}
+		w.skipsItself = true
 	}
 }
 

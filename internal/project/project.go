@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -102,6 +103,8 @@ func (p *Project) Check() (setting string, err error) {
 	switch {
 	case len(validation.IsDNS1035Label(p.Name)) > 0 || len(p.Name) > maxName:
 		return "name", fmt.Errorf(`the name %q must be at most %d lower-case letters, digits and dashes, and start with a letter, such as "widget-operator"`, p.Name, maxName)
+	case slices.Contains([]string{"admin", "cluster-admin", "edit", "view"}, p.Name):
+		return "name", fmt.Errorf("the name %q is that of a ClusterRole in every cluster, which the operator's own would replace", p.Name)
 	case len(validation.IsDNS1123Subdomain(p.Domain)) > 0 || !strings.Contains(p.Domain, "."):
 		return "domain", fmt.Errorf(`the domain %q must be a DNS name of yours in lower case, such as "example.com"`, p.Domain)
 	case strings.HasSuffix("."+p.Domain, ".k8s.io") || strings.HasSuffix("."+p.Domain, ".kubernetes.io"):
@@ -116,6 +119,11 @@ func (p *Project) Check() (setting string, err error) {
 
 // Path returns the absolute path of a file that is named with slashes, relative to the project.
 func (p *Project) Path(name string) string { return filepath.Join(p.Dir, filepath.FromSlash(name)) }
+
+// GoIgnores reports whether "./..." leaves out a directory of this name.
+func GoIgnores(name string) bool {
+	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "_") || name == "vendor" || name == "testdata"
+}
 
 // Go runs the go command in the project, and returns what it prints.
 func (p *Project) Go(ctx context.Context, args ...string) (string, error) {
