@@ -60,7 +60,10 @@ func Init(opts InitOptions) (*Plan, error) {
 	p.create(project.File, "settle.yaml", data)
 	p.createText("go.mod", mod)
 	p.create("main.go", "main.go", data)
-	if sum != nil && !p.exists("go.sum") {
+	if p.err == nil && p.exists(project.Base) {
+		p.err = fmt.Errorf("%s exists, so nothing was written; move it away, since settle generates that directory", project.Base)
+	}
+	if len(sum) > 0 && !p.exists("go.sum") {
 		p.createText("go.sum", sum)
 	}
 	// A repository that was just made often has some of these.
@@ -70,6 +73,9 @@ func Init(opts InitOptions) (*Plan, error) {
 		} else {
 			p.create(name, strings.TrimPrefix(name, "."), data)
 		}
+	}
+	if p.exists(".gitignore") {
+		p.Notes = append(p.Notes, `Add "*.kubeconfig" to .gitignore, since "settle dev" writes one here.`)
 	}
 	return p.done()
 }

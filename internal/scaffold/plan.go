@@ -41,9 +41,9 @@ type Plan struct {
 }
 
 type file struct {
-	name    string // within the project, with slashes
-	text    []byte
-	existed bool
+	name   string // within the project, with slashes
+	text   []byte
+	before []byte // nil if it is new
 }
 
 // A Written is a file that a plan has created, or else added to.
@@ -55,6 +55,9 @@ type Written struct {
 // Write carries the plan out.
 func (p *Plan) Write() (written []Written, err error) {
 	for _, f := range p.files {
+		if bytes.Equal(f.text, f.before) {
+			continue
+		}
 		mode := fs.FileMode(0o644)
 		if info, err := os.Stat(p.Project.Path(f.name)); err == nil {
 			mode = info.Mode().Perm()
@@ -62,7 +65,7 @@ func (p *Plan) Write() (written []Written, err error) {
 		if err := atomicfile.Write(p.Project.Path(f.name), f.text, mode); err != nil {
 			return written, err
 		}
-		written = append(written, Written{f.name, !f.existed})
+		written = append(written, Written{f.name, f.before == nil})
 	}
 	return written, nil
 }
@@ -118,7 +121,7 @@ func (p *Plan) change(name string, edit func(text []byte) ([]byte, error)) {
 		if p.err = err; err != nil {
 			return
 		}
-		i, p.files = len(p.files), append(p.files, &file{name: name, text: text, existed: true})
+		i, p.files = len(p.files), append(p.files, &file{name: name, text: text, before: text})
 	}
 	var err error
 	if p.files[i].text, err = edit(p.files[i].text); err != nil {

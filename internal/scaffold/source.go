@@ -23,9 +23,13 @@ func partsSlot() slot   { return slot{"parts", "in the list of parts that main p
 func schemesSlot() slot { return slot{"schemes", "after the last call of an AddToScheme"} }
 func kindsSlot() slot   { return slot{"kinds", "before the end of AddToScheme"} }
 
-// insert adds a line to a Go file, which keeps its line ends.
+// insert adds a line to a Go file, which keeps its line ends. The line may be
+// there already, left from a file that was removed in order to get a new one.
 func (p *Plan) insert(name string, at slot, line string) {
 	p.change(name, func(text []byte) ([]byte, error) {
+		if regexp.MustCompile(`(?m)^[ \t]*` + regexp.QuoteMeta(line)).Match(text) {
+			return text, nil
+		}
 		found := regexp.MustCompile(`(?m)^([ \t]*)// *\+settle:insert:` + at.name + `[ \t]*(\r?\n)`).FindSubmatchIndex(text)
 		if found == nil {
 			return nil, fmt.Errorf(`it lacks the line "// +settle:insert:%s"; put that back, %s`, at.name, at.place)
