@@ -12,8 +12,9 @@ import (
 
 func newAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "add",
-		Short: "Add a kind, a controller or a webhook to a project",
+		Use:        "add",
+		Short:      "Add a kind, a controller or a webhook to a project",
+		SuggestFor: []string{"create"},
 		Long: `Add working code to a project, and bring go.mod and the generated files up to
 date. It creates files, and inserts lines above the +settle:insert comments. If
 it cannot do that without overwriting something, it writes nothing.`,
@@ -33,7 +34,10 @@ func newAddAPICommand() *cobra.Command {
 		Use:   "api --group GROUP --version VERSION --kind KIND",
 		Short: "Define a custom kind, with a controller, a test and a sample",
 		Long: `Define a custom kind, with a working controller, a test and a sample. For a kind
-that the project has, add the types and a sample of another version.`,
+that the project has, add the types and a sample of another version. Those start
+with the example's fields, and the first version stays the stored one.
+
+The project's domain is added to the group, unless the group ends in it or is it.`,
 		Example: `  # widgets.shop.example.com, if the project's domain is example.com
   settle add api --group shop --version v1 --kind Widget
 
@@ -53,6 +57,8 @@ that the project has, add the types and a sample of another version.`,
 	cmd.Flags().StringVar(&api.Plural, "plural", "", "the resource's `NAME`; by default the kind's English plural")
 	cmd.Flags().BoolVar(&api.ClusterScoped, "cluster-scoped", false, "make a kind whose objects have no namespace")
 	require(cmd, "group", "version", "kind")
+	const both = `it writes both the types and a controller; for a built-in kind, use "settle add controller"`
+	advise(cmd, map[string]string{"resource": both, "controller": both, "namespaced": "a kind is namespaced unless you pass --cluster-scoped"})
 	return cmd
 }
 
@@ -61,6 +67,8 @@ func newAddControllerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "controller --kind KIND",
 		Short: "Add a controller and a test for a built-in kind",
+		Long: `Add a working controller and a test for a kind that is built into Kubernetes.
+A kind of your own gets those from "settle add api".`,
 		Example: `  settle add controller --kind Deployment
   settle add controller --kind HorizontalPodAutoscaler --group autoscaling --version v1`,
 		Args: cobra.NoArgs,
@@ -78,6 +86,10 @@ func newAddWebhookCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "webhook --kind KIND",
 		Short: "Add defaulting and validation, or conversion, for a kind",
+		Long: `Add a webhook that defaults and validates a kind, of your own or a built-in one.
+
+With --conversion, add instead a conversion and a test between the stored version
+of your kind and each other version that has none, or the one that --version names.`,
 		Example: `  settle add webhook --kind Widget
   settle add webhook --kind Pod
 
@@ -92,7 +104,9 @@ func newAddWebhookCommand() *cobra.Command {
 		}),
 	}
 	bindSelector(cmd, &kind)
-	cmd.Flags().BoolVar(&conversion, "conversion", false, "convert between the kind's versions, through the stored one")
+	cmd.Flags().BoolVar(&conversion, "conversion", false, "add conversion between the kind's versions, instead of defaulting and validation")
+	const both = "it writes both defaulting and validation, and you delete what you do not need"
+	advise(cmd, map[string]string{"defaulting": both, "programmatic-validation": both, "spoke": "--conversion covers every version, or the one that --version names"})
 	return cmd
 }
 
@@ -116,6 +130,9 @@ func adding(plan func(context.Context, *project.Project, []generate.Kind) (*scaf
 		}
 		planned, err := plan(cmd.Context(), p, output.Kinds)
 		if err != nil {
+			return err
+		}
+		if err := output.CheckEdits(); err != nil {
 			return err
 		}
 		return carryOut(cmd.Context(), planned, cmd.OutOrStdout())

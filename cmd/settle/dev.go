@@ -33,15 +33,17 @@ type devFlags struct {
 func newDevCommand() *cobra.Command {
 	var flags devFlags
 	cmd := &cobra.Command{
-		Use:   "dev [--run [-- OPERATOR FLAGS]]",
-		Short: "Run a local cluster until interrupted",
+		Use:        "dev [--run [-- OPERATOR FLAGS]]",
+		Short:      "Run a local cluster until interrupted",
+		SuggestFor: []string{"run"},
 		Long: `Run upstream's etcd, kube-apiserver and kube-controller-manager on loopback
 until interrupted. The kubeconfig appears once the cluster is ready, and is
 removed when it stops. Your own kubeconfig is never read or written.
 
-In a project, it installs the CRDs, RBAC and webhooks. With --run it also runs
-the operator as its ServiceAccount, and after each change to the source it
-generates, builds, installs and restarts.
+In a project, it installs the CRDs, RBAC and webhooks as they were last generated.
+With --run it generates, builds, installs and runs the operator as its
+ServiceAccount, and does so again after each change to the source. To run the
+operator on another cluster, use "go run . --kubeconfig FILE".
 
 Nodes are simulated: Pods are scheduled and turn Ready, but no container runs.
 
@@ -84,6 +86,9 @@ built from source, once, into your cache directory.`,
 	cmd.Flags().BoolVar(&flags.empty, "no-project", false, "install nothing of the project")
 	cmd.Flags().BoolVar(&flags.assets, "assets", false, "start nothing, and print a directory for $KUBEBUILDER_ASSETS")
 	cmd.MarkFlagsMutuallyExclusive("run", "no-project")
+	complete(cmd, "kubeconfig", cobra.ShellCompDirectiveDefault)
+	complete(cmd, "apply", cobra.ShellCompDirectiveDefault)
+	complete(cmd, "data", cobra.ShellCompDirectiveFilterDirs)
 	return cmd
 }
 
@@ -125,9 +130,6 @@ func runDev(ctx context.Context, flags devFlags, stdout, stderr io.Writer) (err 
 		return err
 	}
 	defer func() { err = errors.Join(err, cluster.RemoveKubeconfig(kubeconfig), cluster.Stop()) }()
-	if err := cluster.WriteKubeconfig(kubeconfig); err != nil {
-		return err
-	}
 
 	fmt.Fprintf(stdout, "Ready in %.1fs at %s.\n", time.Since(began).Seconds(), cluster.Config().Host)
 	if !flags.bare {
@@ -135,6 +137,9 @@ func runDev(ctx context.Context, flags devFlags, stdout, stderr io.Writer) (err 
 	}
 	if p != nil {
 		fmt.Fprintf(stdout, "It has the manifests of %s, but for the Deployment.\n", p.Name)
+	}
+	if p != nil && !flags.run && devloop.HasWebhooks(p, base) {
+		fmt.Fprintln(stdout, "Requests that need its webhooks fail until you run the operator, as --run does.")
 	}
 	if len(manifests) > 0 {
 		fmt.Fprintf(stdout, "Objects applied: %d.\n", len(manifests))
@@ -144,21 +149,32 @@ func runDev(ctx context.Context, flags devFlags, stdout, stderr io.Writer) (err 
 	} else {
 		fmt.Fprintf(stdout, "Data and logs are kept in %s.\n", cluster.Dir())
 	}
-	fmt.Fprintf(stdout, "\n  export KUBECONFIG=%s\n\nPress Ctrl-C to stop.\n", shellQuote(kubeconfig))
 
+	// The kubeconfig waits for the operator, whose webhooks would fail the first requests.
+	usable := make(chan struct{}, 1)
+	announce := func() { usable <- struct{}{} }
 	if flags.run {
-		stop, err := startLoop(ctx, &devloop.Loop{Project: p, Cluster: cluster, Installed: base, Args: flags.operatorArgs, Stdout: stdout, Stderr: stderr})
+		stop, err := startLoop(ctx, &devloop.Loop{Project: p, Cluster: cluster, Installed: base, Args: flags.operatorArgs, Stdout: stdout, Stderr: stderr}, announce)
 		if err != nil {
 			return err
 		}
 		defer stop()
+	} else {
+		announce()
 	}
-	select {
-	case err := <-cluster.Failed():
-		return err
-	case <-ctx.Done():
-		fmt.Fprintln(stdout, "Stopping.")
-		return nil
+	for {
+		select {
+		case <-usable:
+			if err := cluster.WriteKubeconfig(kubeconfig); err != nil {
+				return err
+			}
+			fmt.Fprintf(stdout, "\n  export KUBECONFIG=%s\n\nPress Ctrl-C to stop.\n", shellQuote(kubeconfig))
+		case err := <-cluster.Failed():
+			return err
+		case <-ctx.Done():
+			fmt.Fprintln(stdout, "Stopping.")
+			return nil
+		}
 	}
 }
 
@@ -182,7 +198,7 @@ func devProject(ctx context.Context, flags devFlags, stdout io.Writer) (*project
 }
 
 // startLoop gives the operator a debug address, which its own flags may replace.
-func startLoop(ctx context.Context, loop *devloop.Loop) (stop func(), err error) {
+func startLoop(ctx context.Context, loop *devloop.Loop, tried func()) (stop func(), err error) {
 	address, err := freeDebugAddress()
 	if err != nil {
 		return nil, err
@@ -192,7 +208,7 @@ func startLoop(ctx context.Context, loop *devloop.Loop) (stop func(), err error)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		loop.Run(ctx)
+		loop.Run(ctx, tried)
 	}()
 	return func() {
 		cancel()

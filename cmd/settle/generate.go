@@ -15,8 +15,9 @@ import (
 func newGenerateCommand() *cobra.Command {
 	var check, force bool
 	cmd := &cobra.Command{
-		Use:   "generate",
-		Short: "Update a project's deep-copy code and manifests",
+		Use:        "generate",
+		Short:      "Update a project's deep-copy code and manifests",
+		SuggestFor: []string{"manifests"},
 		Long: `Derive deep-copy code, CRDs, RBAC and webhook configurations from the project's
 +kubebuilder markers, with a built-in controller-gen. The manifests go in
 config/base, a kustomize base that also has the operator's Deployment and the

@@ -49,10 +49,11 @@ version if it came from "go install …@VERSION", and otherwise the same checkou
 	}
 	cmd.Flags().StringVar(&opts.Module, "module", "", "the `PATH` of the new Go module")
 	cmd.Flags().StringVar(&opts.Domain, "domain", "", "a `DOMAIN` of yours, which ends the names of your API groups")
-	cmd.Flags().StringVar(&opts.Name, "name", "", "the operator's `NAME` in the cluster; by default the module's last word")
+	cmd.Flags().StringVar(&opts.Name, "name", "", "the operator's `NAME` in the cluster; by default the last part of the module's path")
 	cmd.Flags().StringVar(&opts.Origin.Dir, "settle-path", "", "depend on the checkout of settle in `DIR`")
 	require(cmd, "module", "domain")
-	_ = cmd.MarkFlagDirname("settle-path") // fails only for a flag that does not exist
+	complete(cmd, "settle-path", cobra.ShellCompDirectiveFilterDirs)
+	advise(cmd, map[string]string{"repo": "name the Go module with --module", "project-name": "name the operator with --name"})
 	return cmd
 }
 

@@ -20,6 +20,7 @@ type inspectFlags struct{ address, output string }
 func (f *inspectFlags) bind(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.address, "address", inspect.DefaultAddress, "the `HOST:PORT` of the operator's debug server")
 	cmd.Flags().StringVarP(&f.output, "output", "o", "text", "the `format`: text or json")
+	complete(cmd, "output", cobra.ShellCompDirectiveNoFileComp, "text", "json")
 }
 
 func (f *inspectFlags) client() (*inspect.Client, error) {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,6 +49,7 @@ The exit code is 0 for success, 1 for a failure, and 2 for a mistake in the comm
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	root.AddCommand(newAddCommand(), newDemoCommand(), newDevCommand(), newExplainCommand(), newGenerateCommand(), newInitCommand(), newStatusCommand(), newVersionCommand())
 	return root
 }
@@ -58,6 +60,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	checkStockCommands(root)
 
 	// Cobra has checked the rest of the command line by the time it calls this.
 	accepted := false
@@ -79,13 +82,25 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	return exitFailure
 }
 
+// checkStockCommands has Cobra's own commands refuse a wrong argument, for which they would print help and succeed.
+func checkStockCommands(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "completion":
+			cmd.Example = "  source <(settle completion bash)"
+			cmd.RunE = func(*cobra.Command, []string) error { return usageError("name a shell: bash, zsh, fish or powershell") }
+		case "help":
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				topic, rest, err := root.Find(args)
+				return cmp.Or(err, cobra.NoArgs(topic, rest))
+			}
+		}
+	}
+}
+
 // A usageError is a mistake in the command line that Cobra cannot see.
 type usageError string
 
 func (e usageError) Error() string { return string(e) }
-
-func require(cmd *cobra.Command, flags ...string) {
-	for _, flag := range flags {
-		_ = cmd.MarkFlagRequired(flag) // fails only for a flag that does not exist
-	}
-}

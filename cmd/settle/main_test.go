@@ -28,6 +28,14 @@ func TestMistakesAreRefusedBeforeAnythingStarts(t *testing.T) {
 		want string
 	}{
 		{"deb", exitUsage, "Did you mean this?"},
+		{"create api --group shop", exitUsage, "Did you mean this?\n\tadd"},
+		{"completion bsh", exitUsage, "bsh"},
+		{"completion", exitUsage, "name a shell"},
+		{"help deb", exitUsage, "deb"},
+		{"help add apis", exitUsage, "apis"},
+		{"init --repo a.b/c", exitUsage, "with --module"},
+		{"add api --namespaced=false", exitUsage, "--cluster-scoped"},
+		{"init --module a.b/admin --domain a.b", exitUsage, "ClusterRole"},
 		{"dev --colour", exitUsage, "settle dev --help"},
 		{"dev extra", exitUsage, "extra"},
 		{"dev --data=", exitUsage, "not empty"},
@@ -75,10 +83,13 @@ func TestShellQuote(t *testing.T) {
 
 func TestHelpVersionAndCompletion(t *testing.T) {
 	for args, want := range map[string]string{
-		"version":                   "Kubernetes v1.",
-		"completion bash":           "__start_settle",
-		"__complete add we":         "webhook",
-		"__complete generate --che": "--check",
+		"version":                    "Kubernetes v1.",
+		"completion bash":            "__start_settle",
+		"help add api":               "settle add api --group shop",
+		"__complete status -o j":     "json",
+		"__complete init --module e": "NoFileComp",
+		"__complete add we":          "webhook",
+		"__complete generate --che":  "--check",
 	} {
 		var output strings.Builder
 		if code := run(t.Context(), strings.Fields(args), &output, &output); code != 0 || !strings.Contains(output.String(), want) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -51,8 +52,10 @@ func Manifests(p *project.Project) ([]manifest.Object, error) {
 
 // Run returns when ctx has ended and the operator has stopped. A mistake in the
 // source is reported, and the last good operator runs on until it is mended.
-func (l *Loop) Run(ctx context.Context) {
+// It calls tried once, when the first operator is ready for requests or has failed.
+func (l *Loop) Run(ctx context.Context, tried func()) {
 	defer func() { l.running.stop() }()
+	tried = sync.OnceFunc(tried)
 	var built, seen snapshot
 	for ticks := time.Tick(lookEvery); ; {
 		now := look(l.Project.Dir, l.embedded)
@@ -61,6 +64,7 @@ func (l *Loop) Run(ctx context.Context) {
 				fmt.Fprintf(l.Stdout, "%v\nWaiting for a change.\n", err)
 			}
 			built = now.with(l.embedded)
+			tried()
 		}
 		seen = now
 		select {
@@ -98,6 +102,9 @@ func (l *Loop) replace(ctx context.Context) error {
 	}
 	l.builds++
 
+	if l.running != nil && HasWebhooks(p, l.Installed) {
+		fmt.Fprintln(l.Stdout, "Restarting it. Until it runs, requests that need its webhooks fail.")
+	}
 	l.running.stop()
 	l.running = nil
 	kubeconfig, err := l.writeKubeconfig(p)
@@ -107,7 +114,12 @@ func (l *Loop) replace(ctx context.Context) error {
 	if l.running, err = start(program, kubeconfig, l); err != nil {
 		return err
 	}
-	fmt.Fprintf(l.Stdout, "The operator is running as the ServiceAccount %s/%s.\n", p.Namespace, p.Name)
+	if err := l.awaitWebhooks(ctx, p); err != nil && ctx.Err() == nil {
+		fmt.Fprintf(l.Stdout, "Warning: %v.\n", err)
+	}
+	if !l.running.ended() && ctx.Err() == nil {
+		fmt.Fprintf(l.Stdout, "The operator is running as the ServiceAccount %s/%s.\n", p.Namespace, p.Name)
+	}
 	return nil
 }
 

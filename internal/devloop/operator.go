@@ -44,6 +44,15 @@ func (o *operator) done() <-chan struct{} {
 	return o.exited
 }
 
+func (o *operator) ended() bool {
+	select {
+	case <-o.done():
+		return true
+	default:
+		return false
+	}
+}
+
 func (o *operator) stop() {
 	if o == nil {
 		return

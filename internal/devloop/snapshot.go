@@ -25,7 +25,7 @@ func look(dir string, embedded []string) snapshot {
 			return nil
 		}
 		name := entry.Name()
-		ignored := strings.HasPrefix(name, ".") || strings.HasPrefix(name, "_") || name == "vendor" || name == "testdata" // as by Go
+		ignored := project.GoIgnores(name)
 		switch {
 		case entry.IsDir() && ignored && filepath.Clean(path) != dir:
 			return fs.SkipDir
