@@ -98,7 +98,8 @@ func (r *Run) Logger() *slog.Logger { return r.run.Logger() }
 //
 // Here and in [List], [Create], [Edit] and [Delete], T is a pointer to a struct that
 // has the name of its kind, such as *corev1.Secret. No scheme is needed. The
-// version is the name of T's package, or failing that the storage version.
+// version is the name of T's package, or failing that the storage version. If two
+// groups have the kind, the first word of its own must be in the package's path.
 func Get[T metav1.Object](r *Run, key types.NamespacedName) T { return check.Get[T](r.run, key) }
 
 // List returns all objects of type T, sorted by namespace and name.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
+	"os"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -339,4 +340,24 @@ func TestMistakesAreNamed(t *testing.T) {
 		_, err := settletest.TryPlay(t, copying)
 		wantFailure(t, err, "do not start from within one")
 	})
+}
+
+func TestATypesPackageChoosesAmongGroups(t *testing.T) {
+	crd, err := os.ReadFile("testdata/apps.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	inGroup := func(group string) settletest.Option {
+		return manifests(strings.ReplaceAll(string(crd), "example.com", group))
+	}
+	scenario := func(r *settletest.Run) {
+		r.Start(idle)
+		r.Apply(shopApp)
+		if apps := settletest.List[*App](r); len(apps) > 0 {
+			r.Fatalf("got the Apps of example.com")
+		}
+	}
+	settletest.Play(t, scenario, appCRD, inGroup("settle.example.com")) // which is a directory of this package
+	_, err = settletest.TryPlay(t, scenario, appCRD, inGroup("other.example.com"))
+	wantFailure(t, err, "could be the kind in")
 }

@@ -134,6 +134,13 @@ func (r *Run) resourceOf(t reflect.Type) resource {
 	if len(found) == 0 {
 		r.Fatalf("The cluster has no kind for the type %v. Install its CRD with settletest.Manifests, and use a Go type that has the kind's name.", t)
 	}
+	// Of two groups with that kind, the one whose first word is a directory of the package, as in api/shop/v1.
+	if named := slices.DeleteFunc(slices.Clone(found), func(res resource) bool {
+		word, _, _ := strings.Cut(res.kind.Group, ".")
+		return !strings.Contains(t.Elem().PkgPath(), "/"+word+"/")
+	}); len(named) > 0 {
+		found = named
+	}
 	for _, res := range found {
 		if res.kind.Group != found[0].kind.Group {
 			r.Fatalf("The type %v could be the kind in %s or in %s. Use a client on Config instead.", t, found[0].kind.Group, res.kind.Group)
