@@ -168,6 +168,9 @@ func runDev(ctx context.Context, flags devFlags, stdout, stderr io.Writer) (err 
 			if err := cluster.WriteKubeconfig(kubeconfig); err != nil {
 				return err
 			}
+			if flags.run {
+				fmt.Fprintln(stdout, `Passes that go well log nothing. To follow them, use "settle status" and "settle explain".`)
+			}
 			fmt.Fprintf(stdout, "\n  export KUBECONFIG=%s\n\nPress Ctrl-C to stop.\n", shellQuote(kubeconfig))
 		case err := <-cluster.Failed():
 			return err
