@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/settle-k8s/settle/internal/apply"
-	"github.com/settle-k8s/settle/internal/cache"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
+	"github.com/settle-k8s/settle/internal/engine/apply"
 )
 
 const defaultWorkers = 4

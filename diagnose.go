@@ -13,10 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/settle-k8s/settle/internal/cache"
-	"github.com/settle-k8s/settle/internal/explain"
-	"github.com/settle-k8s/settle/internal/outcome"
-	"github.com/settle-k8s/settle/internal/store"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
+	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/observe/explain"
 )
 
 // This file holds the diagnoses that need the runtime's view. Those that follow

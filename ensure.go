@@ -14,13 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/settle-k8s/settle/internal/apply"
-	"github.com/settle-k8s/settle/internal/cache"
-	"github.com/settle-k8s/settle/internal/explain"
-	"github.com/settle-k8s/settle/internal/outcome"
-	"github.com/settle-k8s/settle/internal/owner"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
+	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/engine/apply"
+	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/engine/owner"
+	"github.com/settle-k8s/settle/internal/observe/explain"
 	"github.com/settle-k8s/settle/internal/patch"
-	"github.com/settle-k8s/settle/internal/store"
 )
 
 // neverAVersion makes an apply create-only: the server ignores a resourceVersion

@@ -16,8 +16,8 @@ import (
 	builtin "k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/settle-k8s/settle"
-	"github.com/settle-k8s/settle/internal/manifest"
-	"github.com/settle-k8s/settle/internal/simulator"
+	"github.com/settle-k8s/settle/internal/dev/manifest"
+	"github.com/settle-k8s/settle/internal/sim/simulator"
 	"github.com/settle-k8s/settle/internal/testenv"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/settle-k8s/settle/internal/explain"
-	"github.com/settle-k8s/settle/internal/store"
+	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/observe/explain"
 )
 
 const maxListedChildren = 100

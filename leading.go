@@ -16,10 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
-	"github.com/settle-k8s/settle/internal/explain"
-	"github.com/settle-k8s/settle/internal/lease"
-	"github.com/settle-k8s/settle/internal/store"
-	"github.com/settle-k8s/settle/internal/wire"
+	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/cluster/wire"
+	"github.com/settle-k8s/settle/internal/engine/lease"
+	"github.com/settle-k8s/settle/internal/observe/explain"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/settle-k8s/settle/internal/outcome"
-	"github.com/settle-k8s/settle/internal/status"
-	"github.com/settle-k8s/settle/internal/wire"
+	"github.com/settle-k8s/settle/internal/cluster/wire"
+	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/engine/status"
 )
 
 // report saves the status with conditions that say how the pass went.

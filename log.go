@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/settle-k8s/settle/internal/outcome"
-	"github.com/settle-k8s/settle/internal/redact"
+	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/observe/redact"
 )
 
 func (o *Options) completeLogger() error {

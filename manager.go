@@ -11,15 +11,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
-	"github.com/settle-k8s/settle/internal/cache"
-	"github.com/settle-k8s/settle/internal/events"
-	"github.com/settle-k8s/settle/internal/explain"
-	"github.com/settle-k8s/settle/internal/hooks"
-	"github.com/settle-k8s/settle/internal/metrics"
-	"github.com/settle-k8s/settle/internal/serve"
-	"github.com/settle-k8s/settle/internal/store"
-	"github.com/settle-k8s/settle/internal/track"
-	"github.com/settle-k8s/settle/internal/wire"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
+	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/cluster/wire"
+	"github.com/settle-k8s/settle/internal/engine/track"
+	"github.com/settle-k8s/settle/internal/observe/events"
+	"github.com/settle-k8s/settle/internal/observe/explain"
+	"github.com/settle-k8s/settle/internal/observe/metrics"
+	"github.com/settle-k8s/settle/internal/server/hooks"
+	"github.com/settle-k8s/settle/internal/server/serve"
 )
 
 // A Manager runs controllers, tasks and background functions over one shared

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	builtin "k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/settle-k8s/settle/internal/cache"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 )
 
 const defaultShutdownGrace = 20 * time.Second

@@ -3,7 +3,7 @@ package settle
 import (
 	"time"
 
-	"github.com/settle-k8s/settle/internal/outcome"
+	"github.com/settle-k8s/settle/internal/engine/outcome"
 )
 
 // Progressing says that the object is on its way, such as waiting for a rollout.

@@ -7,10 +7,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/settle-k8s/settle/internal/cache"
-	"github.com/settle-k8s/settle/internal/explain"
-	"github.com/settle-k8s/settle/internal/status"
-	"github.com/settle-k8s/settle/internal/store"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
+	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/engine/status"
+	"github.com/settle-k8s/settle/internal/observe/explain"
 )
 
 // This file keeps a pass's notes on what it read, for Ensure, Prune and diagnoses.

@@ -9,8 +9,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/settle-k8s/settle/internal/cache"
-	"github.com/settle-k8s/settle/internal/explain"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
+	"github.com/settle-k8s/settle/internal/observe/explain"
 )
 
 // checkOwnership stops a write that would tie an object to the pass's own in a way that ends badly.

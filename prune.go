@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/settle-k8s/settle/internal/cache"
-	"github.com/settle-k8s/settle/internal/owner"
-	"github.com/settle-k8s/settle/internal/store"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
+	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/engine/owner"
 )
 
 // Prune deletes the children that this controller once ensured for this object,

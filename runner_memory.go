@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/settle-k8s/settle/internal/outcome"
+	"github.com/settle-k8s/settle/internal/engine/outcome"
 )
 
 // A memory is what one pass of a key leaves for the next. A key that is well has no entries.

@@ -10,10 +10,10 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/settle-k8s/settle/internal/explain"
-	"github.com/settle-k8s/settle/internal/outcome"
-	"github.com/settle-k8s/settle/internal/queue"
-	"github.com/settle-k8s/settle/internal/redact"
+	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/engine/queue"
+	"github.com/settle-k8s/settle/internal/observe/explain"
+	"github.com/settle-k8s/settle/internal/observe/redact"
 )
 
 // run makes one pass for a key that waited in the queue, and schedules the next.

@@ -10,9 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/settle-k8s/settle/internal/explain"
-	"github.com/settle-k8s/settle/internal/page"
-	"github.com/settle-k8s/settle/internal/serve"
+	"github.com/settle-k8s/settle/internal/observe/explain"
+	"github.com/settle-k8s/settle/internal/observe/page"
+	"github.com/settle-k8s/settle/internal/server/serve"
 )
 
 // maxStuckPasses is how many passes of one controller may hang before a restart is the lesser evil.

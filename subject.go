@@ -15,11 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/settle-k8s/settle/internal/cache"
-	"github.com/settle-k8s/settle/internal/outcome"
-	"github.com/settle-k8s/settle/internal/owner"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
+	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/engine/owner"
+	"github.com/settle-k8s/settle/internal/engine/status"
 	"github.com/settle-k8s/settle/internal/patch"
-	"github.com/settle-k8s/settle/internal/status"
 )
 
 // errSubjectGone ends a pass quietly. The change that caused it runs the key again.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/settle-k8s/settle/internal/outcome"
+	"github.com/settle-k8s/settle/internal/engine/outcome"
 )
 
 // A Task is a pass with no object of its own, such as building one configuration

@@ -7,12 +7,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/settle-k8s/settle/internal/explain"
-	"github.com/settle-k8s/settle/internal/outcome"
-	"github.com/settle-k8s/settle/internal/redact"
-	"github.com/settle-k8s/settle/internal/status"
-	"github.com/settle-k8s/settle/internal/store"
-	"github.com/settle-k8s/settle/internal/track"
+	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/engine/status"
+	"github.com/settle-k8s/settle/internal/engine/track"
+	"github.com/settle-k8s/settle/internal/observe/explain"
+	"github.com/settle-k8s/settle/internal/observe/redact"
 )
 
 // A Watcher is a [Watch] of any type.

@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/settle-k8s/settle/internal/hooks"
-	"github.com/settle-k8s/settle/internal/serve"
+	"github.com/settle-k8s/settle/internal/server/hooks"
+	"github.com/settle-k8s/settle/internal/server/serve"
 )
 
 // webhookHost is embedded in a Manager, under this unexported name, for package webhook to find.

@@ -14,11 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/settle-k8s/settle/internal/apply"
-	"github.com/settle-k8s/settle/internal/cache"
-	"github.com/settle-k8s/settle/internal/owner"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
+	"github.com/settle-k8s/settle/internal/cluster/wire"
+	"github.com/settle-k8s/settle/internal/engine/apply"
+	"github.com/settle-k8s/settle/internal/engine/owner"
 	"github.com/settle-k8s/settle/internal/patch"
-	"github.com/settle-k8s/settle/internal/wire"
 )
 
 // A writer makes the writes of a Client, or of a pass.

@@ -7,7 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/settle-k8s/settle/internal/cache"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/patch"
 )
 

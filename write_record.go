@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/settle-k8s/settle/internal/cache"
-	"github.com/settle-k8s/settle/internal/explain"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
+	"github.com/settle-k8s/settle/internal/cluster/wire"
+	"github.com/settle-k8s/settle/internal/engine/track"
+	"github.com/settle-k8s/settle/internal/observe/explain"
+	"github.com/settle-k8s/settle/internal/observe/redact"
 	"github.com/settle-k8s/settle/internal/patch"
-	"github.com/settle-k8s/settle/internal/redact"
-	"github.com/settle-k8s/settle/internal/track"
-	"github.com/settle-k8s/settle/internal/wire"
 )
 
 // describe starts the record of a write.

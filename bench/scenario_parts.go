@@ -12,9 +12,9 @@ import (
 
 	"github.com/settle-k8s/settle/bench/internal/dataset"
 	"github.com/settle-k8s/settle/bench/internal/usage"
-	"github.com/settle-k8s/settle/internal/store"
-	"github.com/settle-k8s/settle/internal/track"
-	"github.com/settle-k8s/settle/internal/wire"
+	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/cluster/wire"
+	"github.com/settle-k8s/settle/internal/engine/track"
 )
 
 // partsScenario measures parts of settle that its public API does not show alone.

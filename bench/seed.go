@@ -21,7 +21,7 @@ import (
 
 	"github.com/settle-k8s/settle/bench/internal/dataset"
 	"github.com/settle-k8s/settle/examples/database/config"
-	"github.com/settle-k8s/settle/internal/manifest"
+	"github.com/settle-k8s/settle/internal/dev/manifest"
 )
 
 // A seeder writes the test data through the API server, which adds its defaults and managedFields.

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/client-go/discovery"
 
-	"github.com/settle-k8s/settle/internal/controlplane"
+	"github.com/settle-k8s/settle/internal/dev/controlplane"
 )
 
 // A stage is the real API server with its data, and the recordings that were made of it.

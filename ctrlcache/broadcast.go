@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/settle-k8s/settle/internal/store"
+	"github.com/settle-k8s/settle/internal/cluster/store"
 )
 
 // An event is a call that a handler is owed. It holds compressed entries until then.

@@ -23,7 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/settle-k8s/settle/ctrlcache"
-	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/internal/sim/faults"
 )
 
 // A field that controller-runtime adds would be ignored in silence. Honour it or refuse it in New,

@@ -14,8 +14,8 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
-	"github.com/settle-k8s/settle/internal/reflector"
-	"github.com/settle-k8s/settle/internal/store"
+	"github.com/settle-k8s/settle/internal/cluster/reflector"
+	"github.com/settle-k8s/settle/internal/cluster/store"
 )
 
 const namespaceField = "metadata.namespace"

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/internal/sim/faults"
 )
 
 func TestASlowHandlerDelaysNoOther(t *testing.T) {

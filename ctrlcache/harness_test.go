@@ -26,8 +26,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/settle-k8s/settle/ctrlcache"
-	"github.com/settle-k8s/settle/internal/faults"
-	"github.com/settle-k8s/settle/internal/simulator"
+	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/internal/sim/simulator"
 )
 
 func TestMain(m *testing.M) {

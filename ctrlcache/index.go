@@ -11,8 +11,8 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/settle-k8s/settle/internal/store"
-	"github.com/settle-k8s/settle/internal/wire"
+	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/cluster/wire"
 )
 
 // An indexer that is added by hand answers a field selector if it follows controller-runtime's

@@ -7,8 +7,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/settle-k8s/settle/internal/reflector"
-	"github.com/settle-k8s/settle/internal/wire"
+	"github.com/settle-k8s/settle/internal/cluster/reflector"
+	"github.com/settle-k8s/settle/internal/cluster/wire"
 )
 
 const (

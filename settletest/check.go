@@ -10,7 +10,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/settle-k8s/settle/internal/check"
+	"github.com/settle-k8s/settle/internal/sim/check"
 )
 
 var (

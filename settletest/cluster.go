@@ -18,8 +18,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/settle-k8s/settle/internal/devcluster"
-	"github.com/settle-k8s/settle/internal/manifest"
+	"github.com/settle-k8s/settle/internal/dev/devcluster"
+	"github.com/settle-k8s/settle/internal/dev/manifest"
 )
 
 // Cluster starts a fresh cluster on loopback, the same as "settle dev" runs,

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/settle-k8s/settle/internal/check"
+	"github.com/settle-k8s/settle/internal/sim/check"
 )
 
 // TryCheck is Check, except that it returns what would fail the test.

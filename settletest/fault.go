@@ -1,6 +1,6 @@
 package settletest
 
-import "github.com/settle-k8s/settle/internal/check"
+import "github.com/settle-k8s/settle/internal/sim/check"
 
 // A Fault is something that goes wrong at one of a controller's writes. The
 // first three also strike at outside calls; see [Run.Call].

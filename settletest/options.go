@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/settle-k8s/settle/internal/check"
+	"github.com/settle-k8s/settle/internal/sim/check"
 )
 
 // An Option changes a [Check] or a [Play]. Each [ClusterOption] is one too.

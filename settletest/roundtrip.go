@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/randfill"
 
 	"github.com/settle-k8s/settle"
-	"github.com/settle-k8s/settle/internal/hooks"
-	"github.com/settle-k8s/settle/internal/outcome"
+	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/server/hooks"
 	"github.com/settle-k8s/settle/webhook"
 )
 

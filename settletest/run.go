@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"github.com/settle-k8s/settle/internal/check"
+	"github.com/settle-k8s/settle/internal/sim/check"
 )
 
 // A Run is one playing of a scenario, on a cluster of its own. A step that goes

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/settle-k8s/settle"
-	"github.com/settle-k8s/settle/internal/hooks"
+	"github.com/settle-k8s/settle/internal/server/hooks"
 )
 
 // An Admission defaults and validates the objects of one kind before they are

@@ -20,9 +20,9 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/settle-k8s/settle/internal/hooks"
+	"github.com/settle-k8s/settle/internal/cluster/wire"
 	"github.com/settle-k8s/settle/internal/patch"
-	"github.com/settle-k8s/settle/internal/wire"
+	"github.com/settle-k8s/settle/internal/server/hooks"
 )
 
 // A phase returns the JSON Patch that it asks for, if any, or why it denies the request.

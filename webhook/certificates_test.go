@@ -27,10 +27,10 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/settle-k8s/settle"
-	"github.com/settle-k8s/settle/internal/endpoint"
-	"github.com/settle-k8s/settle/internal/hooks"
+	"github.com/settle-k8s/settle/internal/cluster/wire"
+	"github.com/settle-k8s/settle/internal/server/endpoint"
+	"github.com/settle-k8s/settle/internal/server/hooks"
 	"github.com/settle-k8s/settle/internal/testenv"
-	"github.com/settle-k8s/settle/internal/wire"
 	"github.com/settle-k8s/settle/webhook"
 )
 

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/settle-k8s/settle"
-	"github.com/settle-k8s/settle/internal/hooks"
+	"github.com/settle-k8s/settle/internal/server/hooks"
 )
 
 // A Conversion converts between two versions of a custom kind. Choose one version,

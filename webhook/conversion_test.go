@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle"
-	"github.com/settle-k8s/settle/internal/endpoint"
-	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/internal/server/endpoint"
+	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/internal/testenv"
 	"github.com/settle-k8s/settle/settletest"
 )

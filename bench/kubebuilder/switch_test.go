@@ -33,7 +33,7 @@ import (
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
 	"github.com/settle-k8s/settle/examples/database/config"
 	"github.com/settle-k8s/settle/examples/database/operator"
-	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/internal/testenv"
 	"github.com/settle-k8s/settle/settletest"
 )

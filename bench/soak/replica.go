@@ -17,7 +17,7 @@ import (
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/bench/internal/usage"
-	"github.com/settle-k8s/settle/internal/lease"
+	"github.com/settle-k8s/settle/internal/engine/lease"
 )
 
 const (

@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/settle-k8s/settle/internal/devcluster"
+	"github.com/settle-k8s/settle/internal/dev/devcluster"
 )
 
 const (

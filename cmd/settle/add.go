@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle-k8s/settle/internal/generate"
-	"github.com/settle-k8s/settle/internal/project"
-	"github.com/settle-k8s/settle/internal/scaffold"
+	"github.com/settle-k8s/settle/internal/cli/generate"
+	"github.com/settle-k8s/settle/internal/cli/project"
+	"github.com/settle-k8s/settle/internal/cli/scaffold"
 )
 
 func newAddCommand() *cobra.Command {

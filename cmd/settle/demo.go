@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle-k8s/settle/internal/demo"
-	"github.com/settle-k8s/settle/internal/devcluster"
-	"github.com/settle-k8s/settle/internal/inspect"
-	"github.com/settle-k8s/settle/internal/manifest"
-	"github.com/settle-k8s/settle/internal/simulator"
+	"github.com/settle-k8s/settle/internal/cli/demo"
+	"github.com/settle-k8s/settle/internal/cli/inspect"
+	"github.com/settle-k8s/settle/internal/dev/devcluster"
+	"github.com/settle-k8s/settle/internal/dev/manifest"
+	"github.com/settle-k8s/settle/internal/sim/simulator"
 )
 
 func newDemoCommand() *cobra.Command {

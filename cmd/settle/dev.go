@@ -13,12 +13,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle-k8s/settle/internal/controlplane"
-	"github.com/settle-k8s/settle/internal/devcluster"
-	"github.com/settle-k8s/settle/internal/devloop"
-	"github.com/settle-k8s/settle/internal/manifest"
-	"github.com/settle-k8s/settle/internal/nodes"
-	"github.com/settle-k8s/settle/internal/project"
+	"github.com/settle-k8s/settle/internal/cli/devloop"
+	"github.com/settle-k8s/settle/internal/cli/project"
+	"github.com/settle-k8s/settle/internal/dev/controlplane"
+	"github.com/settle-k8s/settle/internal/dev/devcluster"
+	"github.com/settle-k8s/settle/internal/dev/manifest"
+	"github.com/settle-k8s/settle/internal/dev/nodes"
 )
 
 const defaultKubeconfig = "settle.kubeconfig"

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
-	"github.com/settle-k8s/settle/internal/controlplane"
+	"github.com/settle-k8s/settle/internal/dev/controlplane"
 	"github.com/settle-k8s/settle/internal/testenv"
 )
 
@@ -141,7 +141,7 @@ func TestEnvtestRunsOnTheAssets(t *testing.T) {
 	t.Setenv("KUBEBUILDER_ASSETS", strings.TrimSuffix(stdout.String(), "\n"))
 	env := &envtest.Environment{
 		UseExistingCluster: new(false), ControlPlaneStartTimeout: testenv.Patience, ControlPlaneStopTimeout: testenv.Patience,
-		CRDDirectoryPaths: []string{"../../testdata/widgets.yaml"}, ErrorIfCRDPathMissing: true,
+		CRDDirectoryPaths: []string{"../../test/testdata/widgets.yaml"}, ErrorIfCRDPathMissing: true,
 	}
 	env.CRDInstallOptions.MaxTime = testenv.Patience
 	cfg, err := env.Start()

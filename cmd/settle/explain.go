@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle-k8s/settle/internal/explain"
-	"github.com/settle-k8s/settle/internal/inspect"
+	"github.com/settle-k8s/settle/internal/cli/inspect"
+	"github.com/settle-k8s/settle/internal/observe/explain"
 )
 
 func newExplainCommand() *cobra.Command {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle-k8s/settle/internal/generate"
-	"github.com/settle-k8s/settle/internal/project"
+	"github.com/settle-k8s/settle/internal/cli/generate"
+	"github.com/settle-k8s/settle/internal/cli/project"
 )
 
 func newGenerateCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle-k8s/settle/internal/scaffold"
+	"github.com/settle-k8s/settle/internal/cli/scaffold"
 )
 
 func newInitCommand() *cobra.Command {

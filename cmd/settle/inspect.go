@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle-k8s/settle/internal/inspect"
+	"github.com/settle-k8s/settle/internal/cli/inspect"
 )
 
 const reachingAnOperator = `The operator must run with --debug-bind-address=:8082. If it runs in a cluster,

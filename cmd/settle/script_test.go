@@ -16,8 +16,8 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/settle-k8s/settle/internal/dev/childproc"
 	"github.com/settle-k8s/settle/internal/testenv"
-	"github.com/settle-k8s/settle/internal/tether"
 )
 
 var inherited = regexp.MustCompile(`(?i)^(C?GO\w+|CC|\w+_PROXY|SSL_CERT_\w+|XDG_\w+_HOME|KUBEBUILDER_ASSETS)=`)
@@ -126,7 +126,7 @@ func startCommand(ts *testscript.TestScript, _ bool, args []string) {
 	b := &background{cmd: exec.Command("sh", "-c", "exec "+args[0]), output: output.Name(), exited: make(chan struct{})}
 	b.cmd.Env = append(ts.Value(environmentKey{}).([]string), "KUBECONFIG="+ts.Getenv("KUBECONFIG"), "PWD="+ts.MkAbs("."))
 	b.cmd.Dir, b.cmd.Stdout, b.cmd.Stderr = ts.MkAbs("."), output, output
-	kill, err := tether.Start(b.cmd)
+	kill, err := childproc.Start(b.cmd)
 	ts.Check(err)
 	go func() {
 		defer close(b.exited)

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/settle-k8s/settle/internal/inspect"
+	"github.com/settle-k8s/settle/internal/cli/inspect"
 )
 
 func newStatusCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle-k8s/settle/internal/controlplane"
-	"github.com/settle-k8s/settle/internal/scaffold"
+	"github.com/settle-k8s/settle/internal/cli/scaffold"
+	"github.com/settle-k8s/settle/internal/dev/controlplane"
 )
 
 func newVersionCommand() *cobra.Command {

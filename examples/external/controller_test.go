@@ -12,7 +12,7 @@ import (
 
 	"github.com/settle-k8s/settle"
 	v1 "github.com/settle-k8s/settle/examples/external/api/v1"
-	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/settletest"
 )
 

@@ -24,7 +24,7 @@ import (
 	"github.com/settle-k8s/settle"
 	v1 "github.com/settle-k8s/settle/examples/external/api/v1"
 	"github.com/settle-k8s/settle/examples/external/records"
-	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/internal/sim/faults"
 )
 
 // A world is one test's namespace, with one Record, and a record service of its own.

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/randfill"
 
 	"github.com/settle-k8s/settle"
-	"github.com/settle-k8s/settle/internal/explain"
-	"github.com/settle-k8s/settle/internal/metrics"
+	"github.com/settle-k8s/settle/internal/observe/explain"
+	"github.com/settle-k8s/settle/internal/observe/metrics"
 	"github.com/settle-k8s/settle/internal/testenv"
 	"github.com/settle-k8s/settle/webhook"
 )

@@ -25,7 +25,7 @@ import (
 	"github.com/settle-k8s/settle/bench/kubebuilder"
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
 	"github.com/settle-k8s/settle/examples/database/operator"
-	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/internal/sim/faults"
 )
 
 // Run tests the operator with opts, each test in a namespace of its own. The cluster must serve

@@ -19,7 +19,7 @@ import (
 	"github.com/settle-k8s/settle"
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
 	"github.com/settle-k8s/settle/examples/database/operator"
-	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/internal/testenv"
 	"github.com/settle-k8s/settle/settletest"
 )

@@ -16,7 +16,7 @@ import (
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
-	"github.com/settle-k8s/settle/internal/faults"
+	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/settletest"
 )
 

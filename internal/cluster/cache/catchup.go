@@ -1,0 +1,175 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/settle-k8s/settle/internal/cluster/wire"
+	"github.com/settle-k8s/settle/internal/engine/queue"
+)
+
+const (
+	// watchPatience is how long a large store's watch gets to reach the server's
+	// version by itself. A quiet one never does, since bookmarks are a minute apart.
+	watchPatience = time.Second
+	watchPoll     = 20 * time.Millisecond
+	// smallStore is a size that is quicker to compare than to wait for.
+	smallStore        = 500
+	catchUpFetchers   = 8
+	maxCatchUpBackoff = 5 * time.Second
+)
+
+// CatchUp makes every later read show all that anybody had written before the
+// call. It returns at once; a read waits for its own kind, and for no other.
+func (c *Cache) CatchUp() {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, versions := range c.kinds {
+		for _, k := range versions {
+			for _, p := range k.covering("") {
+				if ctx := c.ctx; p.lag.begin() {
+					c.watches.Go(func() { p.catchUp(ctx) })
+				}
+			}
+		}
+	}
+}
+
+// lag is whether a partition still owes a catch-up.
+type lag struct {
+	mu      sync.Mutex
+	news    chan struct{} // nil unless it does; closed when the fields change
+	again   bool          // another was asked for since the current one began
+	failure error         // of the latest attempt
+}
+
+// begin reports whether the caller must start the work.
+func (l *lag) begin() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.again = l.news != nil; !l.again {
+		l.news = make(chan struct{})
+	}
+	return !l.again
+}
+
+// attempted takes an attempt's result, and reports whether nothing more is owed.
+func (l *lag) attempted(err error) (done bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	close(l.news)
+	done = err == nil && !l.again
+	if l.news, l.again, l.failure = nil, false, err; !done {
+		l.news = make(chan struct{})
+	}
+	return done
+}
+
+func (p *partition) awaitCatchUp(ctx context.Context) error {
+	for {
+		p.lag.mu.Lock()
+		news, failure := p.lag.news, p.lag.failure
+		p.lag.mu.Unlock()
+		if news == nil {
+			return nil
+		}
+		if !apierrors.IsForbidden(failure) { // which waiting does not mend
+			select {
+			case <-news:
+				continue
+			case <-p.stopped:
+				return errStopped
+			case <-ctx.Done():
+				failure = errors.Join(context.Cause(ctx), failure)
+			}
+		}
+		return fmt.Errorf("waiting for %s to catch up after a change of Lease: %w", p.kind.gvk.Kind, failure)
+	}
+}
+
+func (p *partition) catchUp(ctx context.Context) {
+	for failures := 0; ctx.Err() == nil; {
+		err := p.reach(ctx)
+		if p.lag.attempted(err) {
+			return
+		}
+		if err == nil || ctx.Err() != nil {
+			continue
+		}
+		if failures == 0 {
+			p.kind.cache.Log.Warn("Cannot catch up after a change of Lease; will keep trying", "kind", p.kind.gvk.Kind, "error", err)
+		}
+		sleep(ctx, queue.Backoff(failures, maxCatchUpBackoff))
+		failures++
+	}
+}
+
+// reach brings the store up to the server's present version.
+func (p *partition) reach(ctx context.Context) error {
+	target, err := p.kind.cache.Client.Version(ctx, p.Selection)
+	if err != nil {
+		return err
+	}
+	if err := p.kind.await(ctx, &p.health); err != nil {
+		return err
+	}
+	for start := time.Now(); ctx.Err() == nil; sleep(ctx, watchPoll) {
+		if order, ok := wire.CompareVersions(p.store.Version(), target); ok && order >= 0 {
+			return nil
+		}
+		if time.Since(start) >= watchPatience || p.store.Stats().Objects < smallStore {
+			break
+		}
+	}
+	return p.compare(ctx)
+}
+
+// compare lists metadata, and fetches what the store has in an older version or not at all.
+func (p *partition) compare(ctx context.Context) error {
+	listed := sets.New[types.NamespacedName]()
+	var behind []types.NamespacedName
+	metadata := p.Selection
+	metadata.Format = wire.Format{Protobuf: true, MetadataOnly: true}
+	version, err := p.kind.cache.Client.List(ctx, metadata, func(obj wire.Object) error {
+		m, err := obj.Meta()
+		key := keyOf(m)
+		listed.Insert(key)
+		if e, _ := p.store.Get(key); e == nil || !atLeast(e.ResourceVersion(), m.ResourceVersion) {
+			behind = append(behind, key)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var fetches errgroup.Group
+	fetches.SetLimit(catchUpFetchers)
+	for _, key := range behind {
+		fetches.Go(func() error { return p.refresh(ctx, key) })
+	}
+	if err := fetches.Wait(); err != nil {
+		return err
+	}
+	p.store.SkipTo(version, listed)
+	return nil
+}
+
+func atLeast(version, other string) bool {
+	order, ok := wire.CompareVersions(version, other)
+	return version == other || ok && order > 0
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

@@ -1,0 +1,66 @@
+package cache
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/settle-k8s/settle/internal/cluster/wire"
+)
+
+// Format returns what to ask the server for, to get whole objects of gvk.
+func (c *Cache) Format(gvk schema.GroupVersionKind) wire.Format {
+	_, protobuf := c.prototype(gvk).(interface{ Unmarshal([]byte) error })
+	return wire.Format{Protobuf: protobuf && !c.Scope(gvk.GroupKind()).JSON}
+}
+
+// prototype returns an empty value of the scheme's type for gvk, or nil.
+func (c *Cache) prototype(gvk schema.GroupVersionKind) runtime.Object {
+	if !c.Scheme.Recognizes(gvk) {
+		return nil
+	}
+	obj, _ := c.Scheme.New(gvk)
+	return obj
+}
+
+// Decode returns obj as a new value of like's type. like may be a nil pointer.
+func (c *Cache) Decode(obj wire.Object, gvk schema.GroupVersionKind, like runtime.Object) (runtime.Object, error) {
+	if _, ok := like.(*unstructured.Unstructured); ok && obj.Encoding == wire.Protobuf {
+		typed := c.prototype(gvk)
+		if typed == nil {
+			return nil, fmt.Errorf("the server sent %s as protobuf, which was not asked for", gvk.Kind)
+		}
+		if err := obj.Decode(gvk, typed); err != nil {
+			return nil, err
+		}
+		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+		return &unstructured.Unstructured{Object: content}, err
+	}
+	into := reflect.New(reflect.TypeOf(like).Elem()).Interface().(runtime.Object)
+	return into, obj.Decode(gvk, into)
+}
+
+// IsMetadata reports whether like is the metadata-only type.
+func IsMetadata(like runtime.Object) bool {
+	_, ok := like.(*metav1.PartialObjectMetadata)
+	return ok
+}
+
+func keyOf(m wire.Meta) types.NamespacedName {
+	return types.NamespacedName{Namespace: m.Namespace, Name: m.Name}
+}
+
+// DecodeAsNamed is Decode for JSON whose kind is not the resource's own, such as a Scale.
+func (c *Cache) DecodeAsNamed(obj wire.Object, like runtime.Object) (runtime.Object, error) {
+	var named metav1.TypeMeta
+	if err := json.Unmarshal(obj.Data, &named); err != nil {
+		return nil, fmt.Errorf("decoding the server's reply: %w", err)
+	}
+	return c.Decode(obj, named.GroupVersionKind(), like)
+}

@@ -1,0 +1,226 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/cluster/wire"
+	"github.com/settle-k8s/settle/internal/engine/track"
+)
+
+// A Write is a request that changes the object at Key.
+type Write struct {
+	wire.Request
+	Key          types.NamespacedName
+	DryRun       bool
+	Precondition string     // the resourceVersion that the server will check, if any
+	Run          *track.Run // of the pass that writes, if any
+}
+
+// returnsObject reports whether requests to subresource return the object itself.
+func returnsObject(subresource string) bool {
+	switch subresource {
+	case "", "status", "finalize", "approval", "ephemeralcontainers", "resize":
+		return true
+	}
+	return false
+}
+
+// ReturnsObject reports whether the reply is the object at Key, and not, say, its Scale.
+func (w Write) ReturnsObject() bool { return returnsObject(w.Subresource) }
+
+// Write sends w. Once it returns, every read shows w's effect or something newer.
+func (c *Cache) Write(ctx context.Context, w Write) (wire.Reply, error) {
+	gvk := w.Resource.Kind
+	if w.ReturnsObject() {
+		w.Format = c.Format(gvk)
+	}
+	before := c.held(gvk.GroupKind(), w.Key)
+	reply, err := c.Client.Do(ctx, w.Request)
+	switch {
+	case isUnknownPath(err):
+		return reply, c.unservedWrite(w, err)
+	case w.DryRun, w.Key.Name == "": // nothing is stored of a review
+		return reply, err
+	case wire.OutcomeUnknown(err): // the later the server is asked, the surer its answer
+		c.Doubt(gvk.GroupKind(), w.Key)
+		return reply, err
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		c.Doubt(gvk.GroupKind(), w.Key)
+	case apierrors.IsNotFound(err):
+		c.doubtPresence(gvk.GroupKind(), w.Key)
+	case err != nil:
+		return reply, err
+	case w.Method == http.MethodDelete && reply.Status != nil && reply.Status.Details != nil:
+		c.deleted(gvk.GroupKind(), w.Key, reply.Status.Details.UID, before)
+	case reply.Status != nil || !w.ReturnsObject():
+		c.Doubt(gvk.GroupKind(), w.Key)
+	default:
+		if c.wrote(w, reply, before) != nil {
+			c.Doubt(gvk.GroupKind(), w.Key)
+		}
+	}
+	// A custom resource that lacks one of these says that the object is missing.
+	mayLackSubresource := apierrors.IsNotFound(err) && (w.Subresource == "status" || w.Subresource == "scale")
+	for _, p := range c.holding(gvk.GroupKind(), w.Key.Namespace) {
+		resolved := p.resolve(ctx, w.Key) == nil // a doubt that stays is the next read's
+		if resolved && mayLackSubresource && p.stillHolds(w.Key, before) {
+			err = c.unservedWrite(w, err)
+		}
+	}
+	return reply, err
+}
+
+// isUnknownPath reports whether err is a 404 that is about no object or namespace.
+func isUnknownPath(err error) bool {
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsNotFound(refusal) {
+		return false
+	}
+	details := refusal.ErrStatus.Details // which a webhook's denial lacks
+	return details != nil && details.Name == "" || apierrors.IsUnexpectedServerError(refusal)
+}
+
+// unservedWrite keeps a 404 for w's resource or subresource from reading as an object that has gone.
+func (c *Cache) unservedWrite(w Write, notFound error) error {
+	gvk := w.Resource.Kind
+	if err := c.unserved(gvk, notFound); w.Subresource == "" {
+		return err
+	}
+	return fmt.Errorf("the server does not serve the %s subresource of %s (%s); check its name, and the kind's CRD if it has one", w.Subresource, gvk.Kind, gvk.GroupVersion())
+}
+
+// stillHolds reports whether key's object is one of those held before.
+func (p *partition) stillHolds(key types.NamespacedName, before []*store.Entry) bool {
+	now, _ := p.store.Get(key)
+	return now != nil && slices.ContainsFunc(before, func(e *store.Entry) bool { return e != nil && e.UID() == now.UID() })
+}
+
+// Doubt makes the next read that could see key ask the server first.
+func (c *Cache) Doubt(gk schema.GroupKind, key types.NamespacedName) {
+	for _, p := range c.holding(gk, key.Namespace) {
+		p.doubt(key)
+	}
+}
+
+// doubtPresence is Doubt for the stores that hold a key which the server says is not there.
+func (c *Cache) doubtPresence(gk schema.GroupKind, key types.NamespacedName) {
+	for _, p := range c.holding(gk, key.Namespace) {
+		if e, _ := p.store.Get(key); e != nil {
+			p.doubt(key)
+		}
+	}
+}
+
+// wrote takes in a reply that holds the object.
+func (c *Cache) wrote(w Write, reply wire.Reply, before []*store.Entry) error {
+	gvk := w.Resource.Kind
+	m, err := reply.Object.Meta()
+	if err != nil {
+		return err
+	}
+	if m.Terminating || w.Method == http.MethodDelete {
+		// A reply can show an object that the same request removed.
+		var whole metav1.PartialObjectMetadata
+		if err := reply.Object.Decode(gvk, &whole); err != nil {
+			return err
+		}
+		grace := whole.DeletionGracePeriodSeconds
+		switch {
+		case len(whole.Finalizers) > 0 || grace != nil && *grace > 0:
+		case m.Terminating && (grace == nil || gvk.GroupKind() == schema.GroupKind{Kind: "Namespace"}): // held by something else, or not
+			c.Doubt(gvk.GroupKind(), w.Key)
+			return nil
+		default:
+			c.deleted(gvk.GroupKind(), w.Key, m.UID, before)
+			return nil
+		}
+	}
+	if w.Method != http.MethodDelete { // a pass that deletes goes on to wait for the result
+		w.Run.Wrote(track.Write{UID: m.UID, ResourceVersion: m.ResourceVersion, Created: reply.Code == http.StatusCreated, Precondition: w.Precondition})
+	}
+	return c.learn(gvk, reply.Object, lesson{keepBody: w.Run != nil})
+}
+
+// held returns what each store that could hold key has under it.
+func (c *Cache) held(gk schema.GroupKind, key types.NamespacedName) (entries []*store.Entry) {
+	for _, p := range c.holding(gk, key.Namespace) {
+		e, _ := p.store.Get(key)
+		entries = append(entries, e)
+	}
+	return entries
+}
+
+// deleted leaves a tombstone for uid. before is what the stores held before the request.
+func (c *Cache) deleted(gk schema.GroupKind, key types.NamespacedName, uid types.UID, before []*store.Entry) {
+	parts := c.holding(gk, key.Namespace)
+	// A store that had not seen this object may show its predecessor, now or soon.
+	unseen := len(before) != len(parts) || slices.ContainsFunc(before, func(e *store.Entry) bool { return e == nil || e.UID() != uid })
+	for _, p := range parts {
+		if unseen {
+			p.doubt(key)
+		}
+		if uid != "" {
+			p.store.SawDeleted(key, uid)
+		}
+	}
+}
+
+type lesson struct {
+	keepBody bool // of an on-demand kind
+	// inBulk spares a list one request for each object that a field selector may leave out.
+	inBulk bool
+}
+
+// learn passes an object that the server returned to the stores of its kind.
+func (c *Cache) learn(gvk schema.GroupVersionKind, obj wire.Object, l lesson) error {
+	m, err := obj.Meta()
+	if err != nil {
+		return err
+	}
+	key := keyOf(m)
+	for _, p := range c.holding(gvk.GroupKind(), m.Namespace) {
+		e, _ := p.store.Get(key)
+		known := e != nil && e.UID() == m.UID && e.ResourceVersion() == m.ResourceVersion
+		if !known && (p.kind.gvk != gvk || p.Fields != "") { // only the server can convert it, or place it
+			if e != nil || !l.inBulk || p.Fields == "" {
+				p.doubt(key)
+			}
+			continue
+		}
+		if !known {
+			if err := p.place(obj, m); err != nil {
+				return err
+			}
+		}
+		if l.keepBody && p.kind.scope.OnDemand && p.kind.gvk == gvk {
+			p.keepBody(wire.Object{Encoding: obj.Encoding, Data: slices.Clone(obj.Data)}, m)
+		}
+	}
+	return nil
+}
+
+// place stores obj, or its absence if the label selector leaves it out.
+func (p *partition) place(obj wire.Object, m wire.Meta) error {
+	if selector := p.kind.scope.Labels; selector != nil {
+		var whole metav1.PartialObjectMetadata
+		if err := obj.Decode(p.kind.gvk, &whole); err != nil {
+			return err
+		}
+		if !selector.Matches(labels.Set(whole.Labels)) {
+			p.store.SawAbsent(keyOf(m), m.ResourceVersion)
+			return nil
+		}
+	}
+	return p.saw(obj)
+}

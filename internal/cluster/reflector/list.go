@@ -1,0 +1,152 @@
+package reflector
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/cluster/wire"
+)
+
+// ErrUnversioned is the failure of a kind, such as those of metrics.k8s.io, that gives no place to watch from.
+var ErrUnversioned = errors.New("its lists have no resourceVersion")
+
+const (
+	// streamPatience is how long a streaming list may go with neither an item nor its end.
+	streamPatience = 10 * time.Second
+	// pagingPeriod is how long a fallback to paging holds. Servers get upgraded.
+	pagingPeriod = 10 * time.Minute
+	// toleratedBreaks is how many lists in a row may be cut short or expire and count as bad luck.
+	toleratedBreaks = 2
+)
+
+var errNoEnd = errors.New("the streaming list did not mark its end")
+
+func (r *Reflector) streamList(ctx context.Context) step {
+	if r.cfg.NoBookmarks || time.Now().Before(r.pageUntil) {
+		return step{next: paging}
+	}
+	ctx, hangUp := context.WithCancelCause(ctx)
+	defer hangUp(nil)
+	patience := time.AfterFunc(streamPatience, func() { hangUp(errNoEnd) })
+	defer patience.Stop()
+
+	listing := r.cfg.Store.BeginList()
+	// No timeout: the server would apply it to a long list too.
+	w, err := r.cfg.Client.Watch(ctx, r.selection, wire.WatchOptions{})
+	if err != nil {
+		return r.afterFailedStream(err)
+	}
+	defer w.Close()
+	version, err := r.readSnapshot(w, listing, patience)
+	if err != nil {
+		return r.afterFailedStream(err)
+	}
+	patience.Stop()
+	r.commit(listing, version)
+
+	// From here it is a watch, which must end as soon as any other.
+	defer time.AfterFunc(r.watchTimeout(), func() { hangUp(nil) }).Stop()
+	return r.follow(w)
+}
+
+// readSnapshot reads a streaming list up to the bookmark that ends it.
+func (r *Reflector) readSnapshot(w *wire.Watch, listing *store.Listing, patience *time.Timer) (version string, err error) {
+	for {
+		patience.Reset(streamPatience)
+		event, err := w.Next()
+		switch {
+		case err != nil:
+			return "", err
+		case event.EndsList:
+			return event.ResourceVersion, nil
+		case event.Type != watch.Added:
+			// The server has moved on, and on a busy kind patience would never run out.
+			return "", errNoEnd
+		}
+		if err := r.deliver(event.Object, listing.Put); err != nil {
+			return "", err
+		}
+	}
+}
+
+// afterFailedStream never resumes: a snapshot's events are not in version order.
+func (r *Reflector) afterFailedStream(err error) step {
+	switch {
+	case errors.Is(err, errNoEnd) || refusesStreaming(err):
+	case !isCut(err):
+		return r.failed(err, streaming)
+	case r.brokenLists < toleratedBreaks:
+		r.brokenLists++
+		return step{next: streaming, pause: true}
+	}
+	r.log.Debug("Falling back to a paged list", "cause", err)
+	r.pageUntil, r.brokenLists = time.Now().Add(pagingPeriod), 0
+	return step{next: paging}
+}
+
+// refusesStreaming reports whether a paged list might work where a streaming one got err.
+func refusesStreaming(err error) bool {
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok {
+		return wire.IsUnreadable(err) && !isCut(err)
+	}
+	switch refusal.ErrStatus.Code {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusTooManyRequests:
+		return false
+	}
+	return wire.RetryAfter(err) == 0 || wire.IsVersionTooLarge(err)
+}
+
+func (r *Reflector) pageList(ctx context.Context) step {
+	listing := r.cfg.Store.BeginList()
+	version, err := r.cfg.Client.List(ctx, r.selection, func(obj wire.Object) error { return r.deliver(obj, listing.Put) })
+	switch {
+	case wire.IsExpired(err) && r.brokenLists < toleratedBreaks:
+		r.brokenLists++
+		return step{next: paging, pause: true}
+	case err != nil:
+		return r.failed(err, streaming)
+	case version == "":
+		return r.failed(fmt.Errorf("%s cannot be watched, as %w: read it live", r.cfg.Kind.Kind, ErrUnversioned), streaming)
+	}
+	r.commit(listing, version)
+	return step{next: watching}
+}
+
+func (r *Reflector) commit(listing *store.Listing, version string) {
+	listing.Commit(version)
+	if r.cfg.Listed != nil {
+		r.cfg.Listed()
+	}
+	r.brokenLists = 0
+	r.lists.Add(1)
+	r.noteContact()
+	r.health.working()
+}
+
+// A deliveryError is an object that arrived and could not be stored.
+type deliveryError struct{ err error }
+
+// Error is all it shows of its cause, which must not pass for something that the server said.
+func (e *deliveryError) Error() string { return "cannot store an object: " + e.err.Error() }
+
+func (r *Reflector) deliver(obj wire.Object, to func(wire.Object) error) (err error) {
+	r.noteContact()
+	if r.cfg.Transform != nil {
+		obj, err = r.cfg.Transform(obj)
+	}
+	if err == nil {
+		err = to(obj)
+	}
+	if err != nil {
+		return &deliveryError{err}
+	}
+	return nil
+}

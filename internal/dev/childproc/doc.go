@@ -1,0 +1,2 @@
+// Package childproc starts programs that cannot outlive this one.
+package childproc

@@ -1,0 +1,214 @@
+package explain
+
+import (
+	"container/list"
+	"time"
+	"unsafe"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/engine/status"
+	"github.com/settle-k8s/settle/internal/engine/track"
+	"github.com/settle-k8s/settle/internal/observe/redact"
+)
+
+const (
+	maxReads   = 50
+	maxWrites  = 50
+	maxSkipped = 10
+	maxMessage = 2000
+)
+
+// The values of Write.Result.
+const (
+	Created   = "created"
+	Changed   = "changed"
+	Unchanged = "unchanged"
+	Deleted   = "deleted"
+	Sent      = "sent"
+	Skipped   = "skipped"
+	Refused   = "refused"
+	Failed    = "failed"
+)
+
+// A Trace is the record of one pass. It takes nothing in after End. A nil Trace takes nothing in at all.
+type Trace struct {
+	journal   *Journal
+	key       key
+	id        uint64
+	started   time.Time
+	wakes     []wake
+	moreWakes int
+	hop       *hop
+
+	reads                 []Dependency
+	writes                []Written
+	moreReads, moreWrites int
+	skipped               int // of which writes has only the first few
+
+	ended  bool
+	ending Ending
+	took   time.Duration
+	size   int
+	place  *list.Element
+}
+
+// A Written is a write as the pass reports it.
+type Written struct {
+	Write
+	// Effect is the object before and after, where the cache has them. Differences are worked out from it.
+	Effect track.Change
+	// Child is set for an object of a kind that the controller owns.
+	Child           bool
+	GenerateName    string
+	ResourceVersion string // of the reply
+}
+
+func (w Written) tookEffect() bool {
+	return !w.DryRun && (w.Result == Created || w.Result == Changed || w.Result == Deleted || w.Result == Sent)
+}
+
+// An Ending is how a pass ended.
+type Ending struct {
+	Verdict outcome.Verdict
+	Next    time.Duration // until its timer fires, or queue.Never
+	// Counted says that the key stands for something: an object that the controller manages, or a task.
+	Counted bool
+	UID     types.UID
+	Secrets *redact.Values
+}
+
+// Begin starts the record of a pass, which takes over the key's wakes.
+func (j *Journal) Begin(k key, id uint64) *Trace {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	f := j.file(k)
+	t := &Trace{journal: j, key: k, id: id, started: time.Now(), wakes: f.wakes, moreWakes: f.moreWakes}
+	f.wakes, f.moreWakes = nil, 0
+	if len(t.wakes) == 0 && f.timer != "" {
+		t.wakes = []wake{{why: f.timer, at: t.started}}
+	}
+	t.hop = j.ledger.follow(j, k, t.wakes)
+	for _, d := range j.diagnoses[k] {
+		d.stale = d.lastsOnePass
+	}
+	return t
+}
+
+// Keeps reports whether the trace will be kept, and so is worth describing reads for.
+func (t *Trace) Keeps() bool { return t != nil && t.journal.budget > 0 }
+
+func (t *Trace) record(f func()) {
+	if t == nil {
+		return
+	}
+	t.journal.mu.Lock()
+	defer t.journal.mu.Unlock()
+	if !t.ended {
+		f()
+	}
+}
+
+// Read notes a read.
+func (t *Trace) Read(d Dependency) {
+	t.record(func() {
+		if len(t.reads) == maxReads {
+			t.moreReads++
+			return
+		}
+		d.Error = status.Cut(d.Error, maxMessage)
+		t.reads = append(t.reads, d)
+	})
+}
+
+// Writing notes that a write is about to be sent, since its event may come before its reply.
+// Call Wrote afterwards.
+func (t *Trace) Writing(target Ref) {
+	t.record(func() { t.journal.ledger.open(target, t.hop) })
+}
+
+// Wrote notes a write, or one that was skipped or refused. Skipped ones never take the room of others.
+func (t *Trace) Wrote(w Written) {
+	t.record(func() {
+		if w.Result != Skipped && w.Result != Refused {
+			t.journal.ledger.settle(w)
+		}
+		if w.Result == Skipped {
+			if t.skipped++; t.skipped > maxSkipped {
+				return
+			}
+		} else if len(t.writes)-min(t.skipped, maxSkipped) == maxWrites {
+			t.moreWrites++
+			return
+		}
+		w.Error = status.Cut(w.Error, maxMessage)
+		t.writes = append(t.writes, w)
+	})
+}
+
+// End finishes the record, and looks for signs of trouble.
+func (t *Trace) End(e Ending) {
+	j := t.journal
+	e.Verdict.Message = status.Cut(e.Verdict.Message, maxMessage)
+	t.record(func() { t.ended, t.ending, t.took = true, e, time.Since(t.started) })
+	signs := t.signs() // may decode, so not under the lock
+	if t.Keeps() {
+		t.size = t.footprint()
+	}
+
+	j.mu.Lock()
+	if t.Keeps() {
+		j.keep(t)
+	}
+	f := j.file(t.key)
+	if f.timer = WhyRecheck; e.Next == e.Verdict.Retry && e.Verdict.State != outcome.Progressing {
+		f.timer = WhyRetry
+	}
+	var opened []*finding
+	if e.Counted {
+		j.count(f, e.Verdict)
+		j.closeWhere(t.key, func(d *finding) bool { return d.stale })
+		opened = j.weigh(f, t, signs)
+	} else {
+		j.retire(t.key, f)
+	}
+	j.mu.Unlock()
+	j.tell(opened...)
+}
+
+// count updates the census as the conditions were updated.
+func (j *Journal) count(f *file, v outcome.Verdict) {
+	switch {
+	case v.State != outcome.Conflict:
+		j.setState(f, v.State, v.Reason)
+	case !v.Quiet() || f.state == "":
+		j.setState(f, outcome.Progressing, v.Reason)
+	}
+}
+
+// footprint estimates the memory that keeping the trace holds on to.
+func (t *Trace) footprint() int {
+	const text, pinnedBase = 200, 1024 // names, and the share of a compression base that an old entry may keep alive
+	entries := func(c track.Change) (size int) {
+		for _, e := range []*store.Entry{c.Old, c.New} {
+			if e != nil {
+				size += e.Size() + pinnedBase
+			}
+		}
+		return size
+	}
+	size := int(unsafe.Sizeof(*t)) + text + len(t.ending.Verdict.Message) + t.ending.Secrets.Size()
+	size += cap(t.wakes)*int(unsafe.Sizeof(wake{})) + cap(t.reads)*int(unsafe.Sizeof(Dependency{})) + cap(t.writes)*int(unsafe.Sizeof(Written{}))
+	for _, w := range t.wakes {
+		size += entries(w.change)
+	}
+	for _, r := range t.reads {
+		size += text + len(r.Query) + len(r.Error)
+	}
+	for _, w := range t.writes {
+		size += text + len(w.Error) + entries(w.Effect) + len(w.Fields)*(text+2*maxValue)
+	}
+	return size
+}

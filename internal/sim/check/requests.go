@@ -1,0 +1,114 @@
+package check
+
+import (
+	"fmt"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/settle-k8s/settle/internal/sim/faults"
+)
+
+// isChatter reports whether a resource is written all the time, and says nothing of a controller's work.
+func isChatter(group, resource string) bool {
+	return resource == "events" && (group == "" || group == "events.k8s.io") || resource == "leases" && group == "coordination.k8s.io"
+}
+
+func isWork(req faults.Request) bool { return req.IsWrite() && !isChatter(req.Group, req.Resource) }
+
+func describe(req faults.Request) string {
+	if req.Resource == "" {
+		return req.Verb + " " + req.Path
+	}
+	return strings.TrimSpace(req.Verb + " " + path.Join(req.Resource, req.Subresource) + " " + path.Join(req.Namespace, req.Name))
+}
+
+func (r *Run) listenToControllers(l *life) {
+	l.faults.Always(faults.Match{}, faults.OnArrival(func(req faults.Request) {
+		r.watchForHotLoop(describe(req))
+		r.locked(func() {
+			// A controller that asks for something new is still starting.
+			if asks := req.Verb + " " + req.Resource; !l.asked[asks] && !isChatter(req.Group, req.Resource) {
+				l.asked[asks], r.world.activeAt = true, time.Now()
+			}
+		})
+		if isWork(req) {
+			r.locked(func() { r.traffic.writes++ })
+			r.travel("to "+describe(req), 1)
+			r.befall(l, req, r.begin(l.faults, req, byController, r.reach(atWrite, describe(req))))
+		}
+	}))
+	l.faults.Always(faults.Match{}, faults.After(func(req faults.Request) {
+		r.authorize(req)
+		r.noteLease(req)
+		if v := r.end(l.faults, req); v != nil {
+			r.watchForChurn(v)
+			if v.fault == Crash {
+				r.noteFault("the controller crashes")
+				r.crash(l, r.lag())
+			}
+			r.travel("from "+v.what, v.nth)
+		}
+	}))
+}
+
+func (r *Run) listenToScenario(steps *faults.Injector) {
+	steps.Always(faults.Match{If: isWork}, faults.OnArrival(func(req faults.Request) {
+		r.travel("step "+describe(req), 1)
+		var l *life
+		r.locked(func() {
+			if r.traffic.steps++; r.traffic.steps == 1 && len(r.processes.controllers) > 0 {
+				l = r.processes.current
+			}
+			r.world.activeAt = time.Now()
+		})
+		if l != nil {
+			r.befallStep(l, r.reach(atStep, "").fault)
+		}
+		r.progress.Add(1)
+		r.begin(steps, req, byTest, &visit{point: point{sort: atStep, what: describe(req)}})
+	}))
+	steps.Always(faults.Match{If: isWork}, faults.After(func(req faults.Request) { r.end(steps, req) }))
+}
+
+// travel takes the time that a write or its reply is on the way. With that, the
+// seed and not the Go scheduler decides which of two workers comes first.
+func (r *Run) travel(occasion string, n int) {
+	if r.timing.latency > 0 {
+		r.sleep(draw(r.trial.dice(), r.timing.latency, occasion, n))
+	}
+}
+
+func (r *Run) lag() time.Duration { return draw(r.trial.dice(), r.timing.lag, "lag", 0) }
+
+// begin puts a write in the story, where the change that it makes will join it.
+func (r *Run) begin(via *faults.Injector, req faults.Request, by actor, v *visit) *visit {
+	target := r.touch(req)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	v.target, v.line = target, r.story.add(by, v.what)
+	r.traffic.pending[pendingKey{via, req.Serial}] = v
+	return v
+}
+
+// end takes in the server's answer to a request, and returns its visit if it is a write.
+func (r *Run) end(via *faults.Injector, req faults.Request) *visit {
+	if !isWork(req) {
+		return nil
+	}
+	r.observe()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	key := pendingKey{via, req.Serial}
+	v := r.traffic.pending[key]
+	delete(r.traffic.pending, key)
+	switch {
+	case v == nil:
+	case req.Code >= http.StatusBadRequest:
+		v.line.outcome = fmt.Sprintf("%d %s", req.Code, http.StatusText(req.Code))
+	case !v.changed:
+		v.line.outcome = "no change"
+	}
+	return v
+}

@@ -1,0 +1,216 @@
+// Package standins plays the parts of kube-controller-manager, the scheduler
+// and the kubelet on the simulated API server.
+//
+// Each stand-in looks at every object and takes one step. A step that changes
+// something leads to another, and one that fails waits for the next change.
+package standins
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/settle-k8s/settle/internal/sim/simulator/kinds"
+	"github.com/settle-k8s/settle/internal/sim/simulator/registry"
+)
+
+// StepDelay is how long the stand-ins take to react, and to go from one step to the next.
+const StepDelay = 100 * time.Millisecond
+
+const controllerManager = "kube-controller-manager"
+
+// A Crew is the stand-ins of one server.
+type Crew struct {
+	registry *registry.Registry
+	members  []member
+	wake     chan struct{}
+
+	// Only steps use these.
+	rollouts  map[types.UID]rollout
+	templates map[string]*corev1.PodTemplateSpec // by StatefulSet revision
+	deadline  time.Time                          // of a step that no change will prompt, or zero
+
+	mu       sync.Mutex
+	failing  map[workload]bool
+	due      bool
+	stepping bool
+}
+
+type member struct {
+	name string
+	step func(*Crew)
+}
+
+type workload struct {
+	kind string
+	key  types.NamespacedName
+}
+
+// notPlayed names upstream's other controllers, which a test may turn off to no effect.
+const notPlayed = `bootstrap-signer certificatesigningrequest-approving certificatesigningrequest-cleaner
+	certificatesigningrequest-signing clusterrole-aggregation cronjob daemonset device-taint-eviction disruption
+	endpoints endpointslice endpointslice-mirroring ephemeral-volume horizontal-pod-autoscaler
+	kube-apiserver-serving-clustertrustbundle-publisher legacy-serviceaccount-token-cleaner node-ipam node-lifecycle
+	persistentvolume-attach-detach persistentvolume-binder persistentvolume-expander persistentvolume-protection
+	persistentvolumeclaim-protection pod-garbage-collector podcertificaterequest-cleaner podgroup-protection replicaset
+	replicationcontroller resourceclaim resourcepoolstatusrequest resourcequota root-ca-certificate-publisher
+	selinux-warning service-cidr serviceaccount serviceaccount-token storage-version-migrator
+	storageversion-garbage-collector taint-eviction token-cleaner ttl ttl-after-finished
+	validatingadmissionpolicy-status volumeattributesclass-protection`
+
+// New returns all the stand-ins but the named ones.
+func New(r *registry.Registry, without []string) (*Crew, error) {
+	members := []member{
+		{"garbage-collector-controller", (*Crew).collectGarbage},
+		{"namespace-controller", (*Crew).emptyNamespaces},
+		{"crd-finalizer", (*Crew).emptyCRDs},
+		{"kubelet", (*Crew).runPods},
+		{"deployment-controller", (*Crew).runDeployments},
+		{"statefulset-controller", (*Crew).runStatefulSets},
+		{"job-controller", (*Crew).runJobs},
+	}
+	var names []string
+	for _, m := range members {
+		names = append(names, m.name)
+	}
+	for _, name := range without {
+		stem, ok := strings.CutSuffix(name, "-controller")
+		if !slices.Contains(names, name) && (!ok || !slices.Contains(strings.Fields(notPlayed), stem)) {
+			return nil, fmt.Errorf("there is no controller named %q: the simulator runs %s", name, strings.Join(names, ", "))
+		}
+	}
+	return &Crew{
+		registry:  r,
+		members:   slices.DeleteFunc(members, func(m member) bool { return slices.Contains(without, m.name) }),
+		wake:      make(chan struct{}, 1),
+		templates: map[string]*corev1.PodTemplateSpec{},
+		failing:   map[workload]bool{},
+	}, nil
+}
+
+// Run takes steps until ctx ends.
+func (c *Crew) Run(ctx context.Context) {
+	for {
+		var deadline <-chan time.Time
+		if !c.deadline.IsZero() {
+			deadline = time.After(time.Until(c.deadline))
+		}
+		select {
+		case <-c.wake:
+		case <-deadline:
+		case <-ctx.Done():
+			return
+		}
+		select {
+		case <-time.After(StepDelay):
+		case <-ctx.Done():
+			return
+		}
+		if c.registry.Exclusively(ctx, c.step) != nil {
+			return
+		}
+	}
+}
+
+func (c *Crew) step() {
+	c.mu.Lock()
+	c.due, c.stepping = false, true
+	select {
+	case <-c.wake:
+	default:
+	}
+	c.mu.Unlock()
+
+	c.deadline = time.Time{}
+	for _, m := range c.members {
+		m.step(c)
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stepping = false
+}
+
+// Wake asks for a step.
+func (c *Crew) Wake() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.due = true
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Busy reports whether a step is due or under way.
+func (c *Crew) Busy() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.due || c.stepping
+}
+
+// Fail says whether a workload, which need not exist yet, is to fail.
+func (c *Crew) Fail(kind string, key types.NamespacedName, failing bool) error {
+	if !slices.Contains([]string{"Deployment", "StatefulSet", "Job", "Pod"}, kind) {
+		return fmt.Errorf("no stand-in can fail a %q: name a Deployment, StatefulSet, Job or Pod", kind)
+	}
+	c.mu.Lock()
+	c.failing[workload{kind, key}] = failing
+	c.mu.Unlock()
+	c.Wake()
+	return nil
+}
+
+func (c *Crew) isFailing(kind, namespace, name string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.failing[workload{kind, types.NamespacedName{Namespace: namespace, Name: name}}]
+}
+
+// list returns a built-in kind and its objects, whose type is T.
+func list[T kinds.Object](c *Crew, group, resource string) (*kinds.Kind, []T) {
+	k := c.registry.Builtin(group, resource)
+	page, _ := c.registry.List(registry.Selection{Kind: k}, registry.Paging{})
+	objects := make([]T, len(page.Items))
+	for i, item := range page.Items {
+		objects[i] = item.(T)
+	}
+	return k, objects
+}
+
+// change lets edit change a copy of obj as it is now, and writes that if it differs.
+func change[T kinds.Object](c *Crew, w registry.Write, obj T, edit func(T)) {
+	w.Key = registry.KeyOf(obj)
+	live, err := c.registry.Get(w.Kind, w.Key)
+	if err != nil {
+		return
+	}
+	edited := kinds.Copy(live.(T))
+	if edit(edited); !equality.Semantic.DeepEqual(live, edited) {
+		_, _, _ = c.registry.Replace(w, edited)
+	}
+}
+
+func toObject(k *kinds.Kind) registry.Write {
+	return registry.Write{Kind: k, Manager: controllerManager}
+}
+
+func toStatus(k *kinds.Kind) registry.Write {
+	return registry.Write{Kind: k, Manager: controllerManager, Subresource: kinds.Status}
+}
+
+// remove deletes obj with the given policy, unless it is on its way out already.
+func (c *Crew) remove(k *kinds.Kind, obj kinds.Object, policy metav1.DeletionPropagation) {
+	if obj.GetDeletionTimestamp() == nil {
+		w := registry.Write{Kind: k, Key: registry.KeyOf(obj), Manager: controllerManager}
+		_, _, _ = c.registry.Delete(w, metav1.DeleteOptions{PropagationPolicy: &policy})
+	}
+}

@@ -1,2 +1,0 @@
-// Package tether starts programs that cannot outlive this one.
-package tether
