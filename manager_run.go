@@ -11,8 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/settle-k8s/settle/internal/backoff"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
-	"github.com/settle-k8s/settle/internal/engine/queue"
 	"github.com/settle-k8s/settle/internal/observe/events"
 )
 
@@ -118,7 +118,7 @@ func (m *Manager) connect(ctx context.Context) error {
 		}
 		select {
 		case <-attempts.Done():
-		case <-time.After(queue.Backoff(failures, connectTimeout)):
+		case <-time.After(backoff.Delay(failures, connectTimeout)):
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/settle-k8s/settle/internal/backoff"
 	"github.com/settle-k8s/settle/internal/engine/lease"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/queue"
@@ -119,7 +120,7 @@ func (p *Pass) Checkpoint(ctx context.Context) error {
 func (p *Pass) RecheckAfter(d time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if at := time.Now().Add(queue.Jitter(max(d, minRecheck))); p.recheck.IsZero() || at.Before(p.recheck) {
+	if at := time.Now().Add(backoff.Jitter(max(d, minRecheck))); p.recheck.IsZero() || at.Before(p.recheck) {
 		p.recheck = at
 	}
 }

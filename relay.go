@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/settle-k8s/settle/internal/backoff"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/queue"
 	"github.com/settle-k8s/settle/internal/engine/track"
@@ -108,6 +109,6 @@ func (r *relay) retry(key Key, failed []relayed) {
 		waiting = slices.Delete(waiting, 1, 1+excess)
 	}
 	r.waiting[key] = waiting
-	r.queue.AddAfter(key, queue.Backoff(r.failures[key], r.runner.maxBackoff))
+	r.queue.AddAfter(key, backoff.Delay(r.failures[key], r.runner.maxBackoff))
 	r.failures[key]++
 }

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/settle-k8s/settle/internal/backoff"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/queue"
 	"github.com/settle-k8s/settle/internal/observe/explain"
@@ -88,7 +89,7 @@ func (r *runner) leaveToAnother(ctx context.Context, key Key, running *crew) {
 	})
 	if err != nil {
 		r.log.Error("Gone failed; will try again", "key", keyText(key), errorAttr(err))
-		r.queue.AddAfter(key, queue.Jitter(r.maxBackoff))
+		r.queue.AddAfter(key, backoff.Jitter(r.maxBackoff))
 	}
 	if stuck == nil {
 		r.queue.Done(key)

@@ -9,9 +9,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"github.com/settle-k8s/settle/internal/backoff"
 	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
-	"github.com/settle-k8s/settle/internal/engine/queue"
 )
 
 const (
@@ -68,7 +68,7 @@ func (w writer) resend(ctx context.Context, wr *write, err error) error {
 		select {
 		case <-ctx.Done():
 			continue
-		case <-time.After(queue.Backoff(attempt, time.Second)):
+		case <-time.After(backoff.Delay(attempt, time.Second)):
 		}
 		if err = w.send(ctx, wr); err == nil {
 			return nil

@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/settle-k8s/settle/internal/backoff"
 	"github.com/settle-k8s/settle/internal/cluster/reflector"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
 )
@@ -39,7 +40,7 @@ func (p *poller) noteHealth(ctx context.Context, failure error) {
 	if err := p.list(ctx); err != nil && ctx.Err() == nil && !apierrors.IsForbidden(err) {
 		p.feed.log.Error(err, "Cannot list in place of watching")
 	}
-	p.pause = min(max(2*p.pause, firstPollPause), maxPollPause)
+	p.pause = backoff.Next(p.pause, firstPollPause, maxPollPause)
 	p.due = time.Now().Add(p.pause)
 }
 

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/settle-k8s/settle/internal/backoff"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
-	"github.com/settle-k8s/settle/internal/engine/queue"
 )
 
 const (
@@ -107,7 +107,7 @@ func (p *partition) catchUp(ctx context.Context) {
 		if failures == 0 {
 			p.kind.cache.Log.Warn("Cannot catch up after a change of Lease; will keep trying", "kind", p.kind.gvk.Kind, "error", err)
 		}
-		sleep(ctx, queue.Backoff(failures, maxCatchUpBackoff))
+		sleep(ctx, backoff.Delay(failures, maxCatchUpBackoff))
 		failures++
 	}
 }

@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/settle-k8s/settle/internal/backoff"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
-	"github.com/settle-k8s/settle/internal/engine/queue"
 )
 
 const (
@@ -77,7 +77,7 @@ func (k *kind) discover(ctx context.Context) (wire.Resource, bool) {
 			k.cache.Log.Warn("Cannot watch yet; will keep trying", "kind", k.gvk.Kind, "apiVersion", k.gvk.GroupVersion().String(), "error", err)
 		}
 		k.report(&k.discovery, err)
-		sleep(ctx, queue.Backoff(failures, maxDiscoveryBackoff))
+		sleep(ctx, backoff.Delay(failures, maxDiscoveryBackoff))
 	}
 }
 

@@ -12,8 +12,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/settle-k8s/settle/internal/backoff"
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
+)
+
+const (
+	maxPause = 10 * time.Second
+	// maxRetryAfter keeps one mistaken header from stopping a watch for good.
+	maxRetryAfter = 5 * time.Minute
 )
 
 // Config says what to reflect, and where to.
@@ -64,9 +71,9 @@ type Reflector struct {
 	selection    wire.Selection
 	health       health
 	jitter       *rand.Rand
-	backoff      backoff
-	pageUntil    time.Time // streaming lists are not tried before this
-	brokenLists  int       // in a row: cut short or expired
+	backoff      time.Duration // the last pause before jitter; zero once a watch has worked
+	pageUntil    time.Time     // streaming lists are not tried before this
+	brokenLists  int           // in a row: cut short or expired
 	warnedOfList bool
 }
 
@@ -74,7 +81,6 @@ type Reflector struct {
 func New(cfg Config) *Reflector { return newSeeded(cfg, rand.Uint64()) }
 
 func newSeeded(cfg Config, seed uint64) *Reflector {
-	jitter := rand.New(rand.NewPCG(seed, 0))
 	log := cmp.Or(cfg.Log, slog.Default()).With("kind", cfg.Kind.GroupKind().String())
 	if cfg.Namespace != "" {
 		log = log.With("namespace", cfg.Namespace)
@@ -84,8 +90,7 @@ func newSeeded(cfg Config, seed uint64) *Reflector {
 		log:       log,
 		selection: wire.Selection{Namespace: cfg.Namespace, Labels: cfg.Labels, Fields: cfg.Fields, Format: cfg.Format},
 		health:    health{log: log, report: cfg.Health},
-		jitter:    jitter,
-		backoff:   backoff{jitter: jitter},
+		jitter:    rand.New(rand.NewPCG(seed, 0)),
 	}
 }
 
@@ -101,13 +106,21 @@ func (r *Reflector) Run(ctx context.Context) {
 		}
 		if step.pause {
 			select {
-			case <-time.After(r.backoff.next(wire.RetryAfter(step.failure))):
+			case <-time.After(r.nextPause(wire.RetryAfter(step.failure))):
 			case <-ctx.Done():
 				return
 			}
 		}
 		current = step.next
 	}
+}
+
+// nextPause returns the wait before the next attempt, which is no shorter than the server asked for.
+// Its jitter is wide, up to half, because every watch of every client loses the server at the same moment.
+func (r *Reflector) nextPause(retryAfter time.Duration) time.Duration {
+	r.backoff = backoff.Next(r.backoff, backoff.Initial, maxPause)
+	pause := r.backoff - time.Duration(r.jitter.Int64N(int64(r.backoff/2)))
+	return max(pause, min(retryAfter, maxRetryAfter))
 }
 
 // Stats may be called from any goroutine.

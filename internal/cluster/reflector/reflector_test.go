@@ -321,7 +321,7 @@ func TestFailures(t *testing.T) {
 		forbidden := r.faults.Always(widgets, faults.Fail(http.StatusForbidden))
 		down.Lift()
 		for i := 1; i < len(attempts); i++ {
-			ceiling := min(firstPause<<min(i-1, 10), maxPause)
+			ceiling := min(100*time.Millisecond<<min(i-1, 10), maxPause)
 			if gap := attempts[i].Sub(attempts[i-1]); gap > ceiling || gap < ceiling/2 {
 				t.Fatalf("pause %d was %v, want up to %v", i, gap, ceiling)
 			}

@@ -57,7 +57,7 @@ func (r *Reflector) follow(w *wire.Watch) step {
 	err := r.storeChanges(w)
 	steady := time.Since(began) >= steadyAfter
 	if steady || isCut(err) && r.cfg.Store.Version() != from {
-		r.backoff.reset()
+		r.backoff = 0
 	}
 
 	_, undelivered := errors.AsType[*deliveryError](err)

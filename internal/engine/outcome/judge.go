@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 
+	"github.com/settle-k8s/settle/internal/backoff"
 	"github.com/settle-k8s/settle/internal/engine/queue"
 )
 
@@ -44,7 +45,7 @@ func Judge(err error, before History, maxBackoff time.Duration) Verdict {
 	if err == nil {
 		return Verdict{State: Ready, Reason: "Reconciled", Retry: queue.Never}
 	}
-	j := judge{before, queue.Backoff(before.Failures, maxBackoff), queue.Jitter(maxBackoff), queue.Jitter(slowRecheck)}
+	j := judge{before, backoff.Delay(before.Failures, maxBackoff), backoff.Jitter(maxBackoff), backoff.Jitter(slowRecheck)}
 	v := j.verdict(err)
 	v.Message = err.Error()
 	return v

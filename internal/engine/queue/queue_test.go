@@ -98,11 +98,3 @@ func TestCloseReleasesWorkers(t *testing.T) {
 		}
 	})
 }
-
-func TestBackoffDoublesUpToItsLimit(t *testing.T) {
-	for failures, want := range map[int]time.Duration{0: 100 * time.Millisecond, 3: 800 * time.Millisecond, 20: time.Minute, 1000: time.Minute} {
-		if got := Backoff(failures, time.Minute); got > want || got < want*9/10 {
-			t.Errorf("Backoff(%d) = %v, want up to a tenth under %v", failures, got, want)
-		}
-	}
-}

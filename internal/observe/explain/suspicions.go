@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/settle-k8s/settle/internal/backoff"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/track"
 )
@@ -131,7 +132,7 @@ func (j *Journal) advance(t *Trace, s sign, streaks map[suspect]*streak) []*find
 			return nil // the same loop, better explained
 		}
 	}
-	st.delay = min(max(2*st.delay, firstBrake), maxBrake)
+	st.delay = backoff.Next(st.delay, firstBrake, maxBrake)
 	d := &finding{about: s.object, until: time.Now().Add(memory)}
 	var cause edit
 	d.Message, d.Fix, cause = s.describe()

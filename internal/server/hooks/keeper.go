@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/settle-k8s/settle/internal/backoff"
 	"github.com/settle-k8s/settle/internal/cluster/reflector"
 	"github.com/settle-k8s/settle/internal/cluster/store"
-	"github.com/settle-k8s/settle/internal/engine/queue"
 	"github.com/settle-k8s/settle/internal/server/certs"
 	"github.com/settle-k8s/settle/internal/server/endpoint"
 )
@@ -95,7 +95,7 @@ func (k *keeper) run(ctx context.Context) {
 			if k.unready.Load() != nil {
 				k.unready.Store(&err)
 			}
-			next = queue.Backoff(failures, maxBackoff)
+			next = backoff.Delay(failures, maxBackoff)
 			failures++
 		}
 		wake := k.wake
