@@ -144,7 +144,7 @@ func (p *Pass) planEnsure(ctx context.Context, child Object, opts []EnsureOption
 	}
 	e.intent.SetNamespace(cmp.Or(child.GetNamespace(), s.owner.Namespace))
 	if e.write, err = p.writer().plan(ctx, "Ensure", e.intent, nil); err != nil {
-		p.run.Unreadable(kind)
+		p.run.Unreadable(p.m.cache, kind)
 		return nil, err
 	}
 	e.key, e.write.obj, e.write.force = e.write.Key, child, true
@@ -176,7 +176,7 @@ func (e *ensuring) attempt(ctx context.Context, seen sighting) error {
 			return err
 		}
 	}
-	read := cache.Read{Kind: e.kind, Like: e.child, Run: p.run}
+	read := cache.Read{Kind: e.kind, Like: e.child, Tracker: p.run}
 	found, err := p.m.cache.Get(ctx, read, e.key)
 	if apierrors.IsNotFound(err) && p.m.cache.Scope(e.kind.GroupKind()).HasSelector() { // it may have drifted out of the cache
 		read.Live = true
@@ -248,7 +248,7 @@ func (e *ensuring) checkOwner(ctx context.Context, live Object, watched bool) er
 		return nil
 	}
 	if owned && e.adopt && metav1.GetControllerOfNoCopy(live) == nil { // no collector clears up after a marker's owner
-		read := cache.Read{Kind: schema.FromAPIVersionAndKind(current.APIVersion, current.Kind), Like: &metav1.PartialObjectMetadata{}, Live: true, Run: p.run}
+		read := cache.Read{Kind: schema.FromAPIVersionAndKind(current.APIVersion, current.Kind), Like: &metav1.PartialObjectMetadata{}, Live: true, Tracker: p.run}
 		if read.Kind.GroupKind() == p.runner.kind.GroupKind() { // the marker's version may no longer be served
 			read.Kind = p.runner.kind
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/observe/explain"
+	"github.com/settle-k8s/settle/internal/observe/redact"
 )
 
 const maxListedChildren = 100
@@ -114,7 +115,11 @@ func (r *runner) answersTo(ctx context.Context, kind string, key Key) (Key, bool
 }
 
 func (r *runner) story(key Key) explain.Story {
-	s := r.journal.Story(key, r.m.cache.Secrets(key.Namespace).Text)
+	var secrets redact.Values
+	for secret := range r.m.cache.Secrets(key.Namespace) {
+		secrets.Add(secret)
+	}
+	s := r.journal.Story(key, secrets.Text)
 	switch running, waiting, due := r.queue.Find(key); {
 	case running > 0:
 		s.Notes = append(s.Notes, fmt.Sprintf("A pass has been running for %v.", running.Round(time.Millisecond)))

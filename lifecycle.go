@@ -14,7 +14,6 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/queue"
-	"github.com/settle-k8s/settle/internal/engine/track"
 	"github.com/settle-k8s/settle/internal/observe/explain"
 )
 
@@ -67,7 +66,7 @@ func (l lifecycle[T]) load(ctx context.Context, p *Pass) (found bool, err error)
 		return false, err
 	}
 	var like T
-	obj, err := p.m.cache.Get(ctx, cache.Read{Kind: p.runner.kind, Like: like, Run: p.run, Self: true}, p.key)
+	obj, err := p.m.cache.Get(ctx, cache.Read{Kind: p.runner.kind, Like: like, Tracker: p.run, Self: true}, p.key)
 	if outside, ok := errors.AsType[*cache.ScopeError](err); ok {
 		p.Logger().Warn("Woken for a key that cannot be read", "error", outside)
 		return false, errNoObject
@@ -109,7 +108,7 @@ func (p *Pass) checkKey(ctx context.Context) error {
 		p.Logger().Warn("Woken for a key that cannot be read", "error", err)
 		return errNoObject
 	case located != p.key:
-		p.runner.add(located, explain.WhyWake, track.Change{})
+		p.runner.add(located, explain.WhyWake, cache.Change{})
 		return errNoObject
 	}
 	return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
-	"github.com/settle-k8s/settle/internal/engine/track"
+	"github.com/settle-k8s/settle/internal/engine/owner"
 	"github.com/settle-k8s/settle/internal/observe/events"
 	"github.com/settle-k8s/settle/internal/observe/explain"
 	"github.com/settle-k8s/settle/internal/observe/metrics"
@@ -84,7 +84,7 @@ func NewManager(cfg *rest.Config, opts Options) (*Manager, error) {
 	}
 	m.cache = cache.New(cache.Config{
 		Client: m.wire, Scheme: opts.Scheme, Log: opts.Logger, Hot: store.NewHotSet(opts.HotSetBytes),
-		Scope: scope, Observe: m.observe, Failed: m.watchFailed, Recovered: m.recovered,
+		Scope: scope, OwnerLabel: owner.Label, Observe: m.observe, Failed: m.watchFailed, Recovered: m.recovered,
 	})
 	if err := m.hostWebhooks(); err != nil {
 		return nil, err
@@ -132,7 +132,7 @@ func (m *Manager) Wake(controller string, key Key) error {
 	if r == nil {
 		return fmt.Errorf("no controller or task is named %q; pass the Name that it was registered with", controller)
 	}
-	r.add(key, explain.WhyWake, track.Change{})
+	r.add(key, explain.WhyWake, cache.Change{})
 	return nil
 }
 
@@ -166,7 +166,7 @@ func (m *Manager) runner(name string) *runner {
 	return nil
 }
 
-func (m *Manager) observe(c track.Change) {
+func (m *Manager) observe(c cache.Change) {
 	for _, r := range m.runners {
 		r.observe(c)
 	}
@@ -175,6 +175,6 @@ func (m *Manager) observe(c track.Change) {
 func (m *Manager) recovered(kind schema.GroupVersionKind) {
 	for _, r := range m.runners {
 		r.journal.Resolve(Key{}, explain.ChangeIgnored, explain.RefTo(kind, Key{}))
-		r.wake(r.tracker.Recovered(kind))
+		r.wake(r.tracker.Recovered(m.cache, kind))
 	}
 }

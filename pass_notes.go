@@ -125,7 +125,7 @@ func (p *Pass) recordRead(read cache.Read, key Key, query store.Query, found int
 	if p == nil || !p.trace.Keeps() {
 		return
 	}
-	d := explain.Dependency{Verb: "get", Object: explain.RefTo(read.Kind, key), Found: found, Untracked: read.Run == nil}
+	d := explain.Dependency{Verb: "get", Object: explain.RefTo(read.Kind, key), Found: found, Untracked: read.Tracker == nil}
 	if key.Name == "" {
 		d.Verb, d.Query = "list", describeQuery(query)
 	}

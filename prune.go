@@ -86,7 +86,7 @@ func (p *Pass) visitChildren(ctx context.Context, namespace string, visit func(k
 		read := cache.Read{Kind: kind, Like: &metav1.PartialObjectMetadata{}}
 		p.m.cache.List(ctx, read, store.Query{Namespace: namespace, Owner: uid}, func(obj runtime.Object, err error) bool {
 			if err != nil {
-				p.run.Unreadable(kind)
+				p.run.Unreadable(p.m.cache, kind)
 				if !meta.IsNoMatchError(err) { // a kind that is not installed has no objects
 					unread = errors.Join(unread, err)
 				}

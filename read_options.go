@@ -133,7 +133,7 @@ func planRead[T Object](m *Manager, p *Pass, call string, opts []ReadOption) (ca
 	if err == nil && p != nil {
 		err = p.usable()
 		if !o.untracked {
-			read.Run = p.run
+			read.Tracker = p.run
 		}
 	}
 	return read, o.query, err

@@ -8,9 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/settle-k8s/settle/internal/backoff"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/queue"
-	"github.com/settle-k8s/settle/internal/engine/track"
 	"github.com/settle-k8s/settle/internal/observe/explain"
 	"github.com/settle-k8s/settle/internal/observe/redact"
 )
@@ -39,7 +39,7 @@ type relay struct {
 type keysFunc func(ctx context.Context, c relayed, secrets *redact.Values) ([]Key, error)
 
 type relayed struct {
-	track.Change
+	cache.Change
 	merged bool // it spans several changes, so no filter can rule it out
 }
 
@@ -47,7 +47,7 @@ func newRelay(r *runner, kind schema.GroupVersionKind, why explain.Why, keys key
 	return &relay{runner: r, kind: kind, why: why, keys: keys, queue: queue.New[Key](), waiting: map[Key][]relayed{}, failures: map[Key]int{}}
 }
 
-func (r *relay) offer(c track.Change) {
+func (r *relay) offer(c cache.Change) {
 	key := c.Entry().Key()
 	r.mu.Lock()
 	defer r.mu.Unlock()

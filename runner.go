@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/engine/apply"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
@@ -144,7 +145,7 @@ func (r *runner) stop() {
 }
 
 // observe is called under a store's lock, so it runs none of the user's code.
-func (r *runner) observe(c track.Change) {
+func (r *runner) observe(c cache.Change) {
 	var links track.Link
 	if c.Kind == r.kind {
 		links |= track.Self
@@ -180,7 +181,7 @@ func (r *runner) wake(wakes []track.Wake) {
 	}
 }
 
-func laneOf(c track.Change) queue.Lane {
+func laneOf(c cache.Change) queue.Lane {
 	if c.Initial {
 		return queue.Background
 	}
@@ -188,7 +189,7 @@ func laneOf(c track.Change) queue.Lane {
 }
 
 // add queues key because of c, which is zero if no change is to blame.
-func (r *runner) add(key Key, why explain.Why, c track.Change) {
+func (r *runner) add(key Key, why explain.Why, c cache.Change) {
 	if r.isTask() {
 		key = Key{}
 	}
@@ -200,5 +201,5 @@ func (r *runner) add(key Key, why explain.Why, c track.Change) {
 }
 
 func (r *runner) addAtStart(key Key) {
-	r.add(key, explain.WhyStart, track.Change{Change: store.Change{Initial: true}})
+	r.add(key, explain.WhyStart, cache.Change{Change: store.Change{Initial: true}})
 }

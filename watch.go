@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/status"
-	"github.com/settle-k8s/settle/internal/engine/track"
 	"github.com/settle-k8s/settle/internal/observe/explain"
 	"github.com/settle-k8s/settle/internal/observe/redact"
 )
@@ -107,17 +107,17 @@ func isEdit[T Object](before, after T) bool {
 	return LabelsChanged(before, after) || AnnotationsChanged(before, after) || after.GetGeneration() == 0 && status.Same(before, after)
 }
 
-func isUpdate(c track.Change) bool {
+func isUpdate(c cache.Change) bool {
 	return c.Old != nil && c.New != nil && c.Old.UID() == c.New.UID()
 }
 
 // canBeFiltered reports whether a change to a key's own object may go without a pass.
-func canBeFiltered(c track.Change) bool {
+func canBeFiltered(c cache.Change) bool {
 	return isUpdate(c) && c.Old.Generation() == c.New.Generation() && !c.New.Terminating()
 }
 
 // decodeVersions returns the versions before and after c that exist and can be read.
-func decodeVersions[T Object](c track.Change, secrets *redact.Values) (versions []T, err error) {
+func decodeVersions[T Object](c cache.Change, secrets *redact.Values) (versions []T, err error) {
 	var like T
 	for _, e := range []*store.Entry{c.Old, c.New} {
 		if e == nil {

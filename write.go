@@ -102,7 +102,7 @@ func (w writer) send(ctx context.Context, wr *write) error {
 		if err := w.pass.checkOwnership(ctx, wr, record); err != nil {
 			return err
 		}
-		wr.Run = w.pass.run
+		wr.Tracker = w.pass.run
 		w.pass.hide(wr.obj)
 	}
 	reply, err := w.exchange(ctx, wr, &record)

@@ -111,7 +111,7 @@ type unansweredCreate struct {
 // settle resends the create, or once it is too old to be committed has the next read look.
 func (u unansweredCreate) settle(ctx context.Context, p *Pass) error {
 	if time.Now().Before(u.until) {
-		u.write.Run, u.write.Guard = nil, p.writable
+		u.write.Tracker, u.write.Guard = nil, p.writable
 		if _, err := p.m.cache.Write(ctx, u.write); err != nil && !isRefusal(err) {
 			return err
 		}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
-	"github.com/settle-k8s/settle/internal/engine/track"
 	"github.com/settle-k8s/settle/internal/observe/explain"
 	"github.com/settle-k8s/settle/internal/observe/redact"
 	"github.com/settle-k8s/settle/internal/patch"
@@ -26,7 +25,7 @@ func (w writer) describe(wr *write) explain.Written {
 	kind := wr.Resource.Kind
 	record := explain.Written{
 		Write:        explain.Write{Verb: strings.ToLower(wr.call), Object: explain.RefTo(kind, wr.Key), Subresource: wr.Subresource, DryRun: wr.DryRun},
-		Effect:       track.Change{Kind: kind},
+		Effect:       cache.Change{Cache: w.m.cache, Kind: kind},
 		Child:        w.pass != nil && slices.Contains(w.pass.runner.owns, kind),
 		GenerateName: wr.obj.GetGenerateName(),
 	}

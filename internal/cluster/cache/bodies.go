@@ -76,7 +76,7 @@ func (p *partition) body(ctx context.Context, e *store.Entry, keep bool) (wire.O
 		return obj, nil
 	}
 	c := p.kind.cache
-	obj, err := c.fetch(ctx, p.Resource, e.Key(), "")
+	obj, err := c.fetch(ctx, p.Resource, e.Key(), "", false)
 	if apierrors.IsNotFound(err) {
 		p.doubt(e.Key())
 	}

@@ -8,6 +8,7 @@ package cache
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 
@@ -18,8 +19,6 @@ import (
 
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
-	"github.com/settle-k8s/settle/internal/engine/owner"
-	"github.com/settle-k8s/settle/internal/engine/track"
 )
 
 // A Scope is which objects of a kind are held, and in what form.
@@ -59,8 +58,10 @@ type Config struct {
 	Log    *slog.Logger
 	Hot    *store.HotSet
 	Scope  func(schema.GroupKind) Scope
+	// OwnerLabel names a label whose value counts as one more owner UID.
+	OwnerLabel string
 	// Observe is called for each change under its store's lock; see store.Config.
-	Observe func(track.Change)
+	Observe func(Change)
 	// Failed is called after each failed attempt to list or watch a kind.
 	Failed func(schema.GroupVersionKind)
 	// Recovered is called when a kind that failed can be read again.
@@ -71,41 +72,19 @@ type Config struct {
 type Cache struct {
 	Config
 
+	indexing sync.Mutex // held for the whole of AddIndex
+
 	mu      sync.RWMutex
 	ctx     context.Context // nil unless running
 	cancel  context.CancelFunc
 	kinds   map[schema.GroupKind][]*kind // one per version
-	indexes map[schema.GroupVersionKind]map[string]IndexFunc
+	indexes map[schema.GroupVersionKind]map[string]*index
 	watches sync.WaitGroup
 }
 
-// An IndexFunc returns the values under which an object is indexed.
-type IndexFunc func(wire.Object) ([]string, error)
-
 // New returns a cache that has not started.
 func New(cfg Config) *Cache {
-	return &Cache{Config: cfg, kinds: map[schema.GroupKind][]*kind{}, indexes: map[schema.GroupVersionKind]map[string]IndexFunc{}}
-}
-
-// AddIndex defines an index, unless its name is taken. Call it before Start.
-func (c *Cache) AddIndex(gvk schema.GroupVersionKind, name string, values IndexFunc) (added bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.indexes[gvk][name] != nil {
-		return false
-	}
-	if c.indexes[gvk] == nil {
-		c.indexes[gvk] = map[string]IndexFunc{}
-	}
-	c.indexes[gvk][name] = values
-	return true
-}
-
-// HasIndex reports whether gvk has an index of that name.
-func (c *Cache) HasIndex(gvk schema.GroupVersionKind, name string) bool {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.indexes[gvk][name] != nil
+	return &Cache{Config: cfg, kinds: map[schema.GroupKind][]*kind{}, indexes: map[schema.GroupVersionKind]map[string]*index{}}
 }
 
 // Start lets reads start watches.
@@ -124,8 +103,22 @@ func (c *Cache) Stop() {
 	c.watches.Wait()
 }
 
-// Watch starts gvk's watch if it has none.
-func (c *Cache) Watch(gvk schema.GroupVersionKind) { c.watch(gvk) }
+// Watch keeps gvk watched until release is called.
+func (c *Cache) Watch(gvk schema.GroupVersionKind) (release func()) {
+	c.watch(gvk)
+	return func() {}
+}
+
+// Covers reports whether gvk is watched, with no selector, in namespace. The
+// empty namespace asks whether none is left out. It starts nothing.
+func (c *Cache) Covers(gvk schema.GroupVersionKind, namespace string) bool {
+	k := c.existing(gvk)
+	if k == nil || k.scope.HasSelector() {
+		return false
+	}
+	return len(k.scope.Namespaces) == 0 || slices.Contains(k.scope.Namespaces, namespace) ||
+		slices.ContainsFunc(k.covering(""), func(p *partition) bool { return !p.Resource.Namespaced })
+}
 
 // Watching reports whether gvk has a watch.
 func (c *Cache) Watching(gvk schema.GroupVersionKind) bool { return c.existing(gvk) != nil }
@@ -172,16 +165,15 @@ func (c *Cache) holding(gk schema.GroupKind, namespace string) (parts []*partiti
 }
 
 // newStore returns an empty store for gvk, with the indexes defined for it.
+// The caller holds c.mu.
 func (c *Cache) newStore(gvk schema.GroupVersionKind, cfg store.Config) *store.Store {
-	cfg.Kind, cfg.OwnerLabel = gvk, owner.Label
+	cfg.Kind, cfg.OwnerLabel = gvk, c.OwnerLabel
 	if prototype := c.prototype(gvk); prototype != nil {
 		cfg.New = prototype.DeepCopyObject
 	}
 	s := store.New(cfg)
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for name, values := range c.indexes[gvk] {
-		_ = s.AddIndex(name, values) // fails only for a name that is taken
+	for name, i := range c.indexes[gvk] {
+		_ = s.AddIndex(name, i.values) // fails only for a name that is taken
 	}
 	return s
 }

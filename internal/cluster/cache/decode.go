@@ -20,6 +20,15 @@ func (c *Cache) Format(gvk schema.GroupVersionKind) wire.Format {
 	return wire.Format{Protobuf: protobuf && !c.Scope(gvk.GroupKind()).JSON}
 }
 
+// formatOrJSON is Format, or JSON for a caller that needs every field. Protobuf
+// is decoded through the scheme's type, which drops the fields that it lacks.
+func (c *Cache) formatOrJSON(gvk schema.GroupVersionKind, whole bool) wire.Format {
+	if whole {
+		return wire.Format{}
+	}
+	return c.Format(gvk)
+}
+
 // prototype returns an empty value of the scheme's type for gvk, or nil.
 func (c *Cache) prototype(gvk schema.GroupVersionKind) runtime.Object {
 	if !c.Scheme.Recognizes(gvk) {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/settle-k8s/settle/internal/backoff"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
-	"github.com/settle-k8s/settle/internal/engine/outcome"
 )
 
 const (
@@ -48,10 +47,12 @@ func (k *kind) run(ctx context.Context) {
 		namespaces = []string{""}
 	}
 	var parts []*partition
+	k.cache.mu.Lock()
 	for _, namespace := range namespaces {
 		parts = append(parts, newPartition(k, resource, namespace))
 	}
 	k.partitions.Store(&parts)
+	k.cache.mu.Unlock()
 	k.report(&k.discovery, nil)
 
 	var watches sync.WaitGroup
@@ -164,7 +165,5 @@ func (e *ScopeError) Error() string {
 		e.Kind, e.Namespace, strings.Join(e.Cached, ", "))
 }
 
-// Unwrap names the outcome for a pass that returns e.
-func (e *ScopeError) Unwrap() error {
-	return outcome.Declare(outcome.Degraded, "OutsideCache", "namespace %q is not cached", e.Namespace)
-}
+// Reason is the reason of the condition that a pass which returns e gets.
+func (e *ScopeError) Reason() string { return "OutsideCache" }

@@ -29,7 +29,7 @@ func (c *Cache) getLive(ctx context.Context, r Read, key types.NamespacedName) (
 			return nil, err
 		}
 	}
-	obj, err := c.fetch(ctx, resource, key, r.Subresource)
+	obj, err := c.fetch(ctx, resource, key, r.Subresource, r.Whole)
 	if apierrors.IsNotFound(err) && r.Subresource == "" {
 		c.doubtPresence(r.Kind.GroupKind(), key)
 	}
@@ -45,10 +45,10 @@ func (c *Cache) getLive(ctx context.Context, r Read, key types.NamespacedName) (
 	return c.decodeNamed(obj, r.Kind, key, r.Like)
 }
 
-func (c *Cache) fetch(ctx context.Context, resource wire.Resource, key types.NamespacedName, subresource string) (wire.Object, error) {
+func (c *Cache) fetch(ctx context.Context, resource wire.Resource, key types.NamespacedName, subresource string, whole bool) (wire.Object, error) {
 	req := wire.Request{Method: http.MethodGet, Resource: resource, Namespace: key.Namespace, Name: key.Name, Subresource: subresource}
 	if returnsObject(subresource) {
-		req.Format = c.Format(resource.Kind)
+		req.Format = c.formatOrJSON(resource.Kind, whole)
 	}
 	reply, err := c.Client.Do(ctx, req)
 	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && subresource == "" && !namesObject(refusal, key.Name) {
@@ -86,10 +86,10 @@ func (c *Cache) listLive(ctx context.Context, r Read, q store.Query) (*store.Sto
 			return nil, q, err
 		}
 		for _, p := range parts {
-			r.Run.List(p.store, q, func() uint64 { _, seq := p.store.Get(types.NamespacedName{}); return seq })
+			r.Tracker.List(p.store, q, func() uint64 { _, seq := p.store.Get(types.NamespacedName{}); return seq })
 		}
 	}
-	selection := wire.Selection{Resource: resource, Format: c.Format(r.Kind)}
+	selection := wire.Selection{Resource: resource, Format: c.formatOrJSON(r.Kind, r.Whole)}
 	if q.Labels != nil {
 		selection.Labels = q.Labels.String()
 	}
@@ -98,7 +98,9 @@ func (c *Cache) listLive(ctx context.Context, r Read, q store.Query) (*store.Sto
 	if q.Namespace != "" || !resource.Namespaced || len(namespaces) == 0 {
 		namespaces = []string{q.Namespace}
 	}
+	c.mu.RLock()
 	s := c.newStore(r.Kind, store.Config{})
+	c.mu.RUnlock()
 	listing, version := s.BeginList(), ""
 	for _, selection.Namespace = range namespaces {
 		version, err = c.Client.List(ctx, selection, func(obj wire.Object) error {
@@ -124,7 +126,7 @@ func (c *Cache) listLive(ctx context.Context, r Read, q store.Query) (*store.Sto
 func (c *Cache) resolveLive(ctx context.Context, r Read) (wire.Resource, error) {
 	resource, err := c.Client.Resolve(ctx, r.Kind)
 	if err != nil {
-		r.Run.Unreadable(r.Kind)
+		r.tracker().Unreadable(c, r.Kind)
 		c.watchIfTracked(r)
 	}
 	return resource, err
@@ -132,7 +134,7 @@ func (c *Cache) resolveLive(ctx context.Context, r Read) (wire.Resource, error) 
 
 // watchIfTracked returns the watch that a live read needs in order to wake its pass later.
 func (c *Cache) watchIfTracked(r Read) *kind {
-	if r.Run == nil {
+	if r.Tracker == nil {
 		return nil
 	}
 	return c.watch(r.Kind)

@@ -12,7 +12,6 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/reflector"
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
-	"github.com/settle-k8s/settle/internal/engine/track"
 )
 
 // A partition is one watch and its store.
@@ -60,7 +59,7 @@ func (p *partition) observe(c store.Change) {
 	if p.kind.scope.OnDemand && c.Old != nil {
 		p.bodies.drop(c.Old)
 	}
-	p.kind.cache.Observe(track.Change{Change: c, Kind: p.kind.gvk, Store: p.store})
+	p.kind.cache.Observe(Change{Change: c, Cache: p.kind.cache, Kind: p.kind.gvk, Store: p.store})
 }
 
 // saw stores an object that the server returned and the watch's selectors match.

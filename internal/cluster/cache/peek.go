@@ -1,12 +1,14 @@
 package cache
 
 import (
+	"iter"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/cluster/store"
-	"github.com/settle-k8s/settle/internal/observe/redact"
+	"github.com/settle-k8s/settle/internal/cluster/wire"
 )
 
 // The methods here show the stores as they are, without starting a watch, waiting or asking the server.
@@ -23,31 +25,25 @@ func (c *Cache) Peek(gvk schema.GroupVersionKind, key types.NamespacedName) (*st
 // Keys calls f with the key of each object of gvk that matches q.
 func (c *Cache) Keys(gvk schema.GroupVersionKind, q store.Query, f func(types.NamespacedName)) {
 	for _, p := range c.partitions(gvk, q.Namespace) {
-		p.eachKey(q, f)
+		for e := range p.entries(q) {
+			f(e.Key())
+		}
 	}
 }
 
-// Secrets returns the values of the Secrets in namespace whose bodies are held.
-func (c *Cache) Secrets(namespace string) *redact.Values {
-	values, gvk := &redact.Values{}, corev1.SchemeGroupVersion.WithKind("Secret")
-	for _, p := range c.partitions(gvk, namespace) {
-		p.eachKey(store.Query{Namespace: namespace}, func(key types.NamespacedName) {
-			e, _ := p.store.Get(key)
-			if e == nil {
-				return
+// Secrets yields the Secrets in namespace whose bodies are held.
+func (c *Cache) Secrets(namespace string) iter.Seq[*corev1.Secret] {
+	gvk := corev1.SchemeGroupVersion.WithKind("Secret")
+	return func(yield func(*corev1.Secret) bool) {
+		for _, p := range c.partitions(gvk, namespace) {
+			for e := range p.entries(store.Query{Namespace: namespace}) {
+				raw, held := p.heldBody(e)
+				if secret := new(corev1.Secret); held && raw.Decode(gvk, secret) == nil && !yield(secret) {
+					return
+				}
 			}
-			raw, held := p.bodies.get(e)
-			if !p.kind.scope.OnDemand {
-				var err error
-				raw, err = e.Raw()
-				held = err == nil
-			}
-			if secret := new(corev1.Secret); held && raw.Decode(gvk, secret) == nil {
-				values.Add(secret)
-			}
-		})
+		}
 	}
-	return values
 }
 
 func (c *Cache) partitions(gvk schema.GroupVersionKind, namespace string) []*partition {
@@ -57,15 +53,28 @@ func (c *Cache) partitions(gvk schema.GroupVersionKind, namespace string) []*par
 	return nil
 }
 
-func (p *partition) eachKey(q store.Query, f func(types.NamespacedName)) {
-	for after := (types.NamespacedName{}); ; {
-		entries, _, _ := p.store.Page(q, after, pageSize) // only a user's index can fail
-		for _, e := range entries {
-			after = e.Key()
-			f(after)
-		}
-		if len(entries) < pageSize {
-			return
+// heldBody returns the whole of e, unless that would take a request.
+func (p *partition) heldBody(e *store.Entry) (wire.Object, bool) {
+	if p.kind.scope.OnDemand {
+		return p.bodies.get(e)
+	}
+	raw, err := e.Raw()
+	return raw, err == nil
+}
+
+// entries yields the matches of q, holding a page of them at a time.
+func (p *partition) entries(q store.Query) iter.Seq[*store.Entry] {
+	return func(yield func(*store.Entry) bool) {
+		for after := (types.NamespacedName{}); ; {
+			page, _, _ := p.store.Page(q, after, pageSize) // only a user's index can fail
+			for _, e := range page {
+				if after = e.Key(); !yield(e) {
+					return
+				}
+			}
+			if len(page) < pageSize {
+				return
+			}
 		}
 	}
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
-	"github.com/settle-k8s/settle/internal/engine/track"
 )
 
 // pageSize is how many entries Walk holds at once.
@@ -24,8 +23,9 @@ type Read struct {
 	Like        runtime.Object // of the Go type to return; may be a nil pointer
 	Live        bool           // ask the server
 	Subresource string         // implies Live
-	Run         *track.Run     // records the read, unless nil
-	Self        bool           // the read is of Run's own object
+	Whole       bool           // with Live, ask for JSON, so that an unstructured result has every field
+	Tracker     Tracker        // records the read, unless nil
+	Self        bool           // the read is of the pass's own object
 }
 
 // Get returns one object, or an error for which apierrors.IsNotFound holds.
@@ -58,7 +58,7 @@ func (c *Cache) Get(ctx context.Context, r Read, key types.NamespacedName) (runt
 func (k *kind) entry(ctx context.Context, r Read, key types.NamespacedName) (*partition, *store.Entry, error) {
 	parts, err := k.readable(ctx, key.Namespace)
 	if err != nil {
-		r.Run.Unreadable(k.gvk)
+		r.tracker().Unreadable(k.cache, k.gvk)
 		return nil, nil, err
 	}
 	p := parts[0]
@@ -69,9 +69,9 @@ func (k *kind) entry(ctx context.Context, r Read, key types.NamespacedName) (*pa
 		return nil, nil, err
 	}
 	if r.Self {
-		return p, r.Run.GetSelf(p.store), nil
+		return p, r.tracker().GetSelf(p.store), nil
 	}
-	return p, r.Run.Get(p.store, key), nil
+	return p, r.tracker().Get(p.store, key), nil
 }
 
 // Locate checks key against the scope of resource. A cluster-scoped kind ignores the namespace.
@@ -113,7 +113,7 @@ type Yield func(runtime.Object, error) bool
 
 // List yields what matches q at one moment, sorted by namespace and name.
 func (c *Cache) List(ctx context.Context, r Read, q store.Query, yield Yield) {
-	c.each(ctx, r, q, yield, func(s *store.Store, q store.Query, run *track.Run, decode decodeFunc) bool {
+	c.each(ctx, r, q, yield, func(s *store.Store, q store.Query, run Tracker, decode decodeFunc) bool {
 		var entries []*store.Entry
 		var err error
 		run.List(s, q, func() (seq uint64) {
@@ -126,7 +126,7 @@ func (c *Cache) List(ctx context.Context, r Read, q store.Query, yield Yield) {
 
 // Walk is List in constant memory. It sees each object as it is when it gets there.
 func (c *Cache) Walk(ctx context.Context, r Read, q store.Query, yield Yield) {
-	c.each(ctx, r, q, yield, func(s *store.Store, q store.Query, run *track.Run, decode decodeFunc) bool {
+	c.each(ctx, r, q, yield, func(s *store.Store, q store.Query, run Tracker, decode decodeFunc) bool {
 		var entries []*store.Entry
 		var err error
 		run.List(s, q, func() (seq uint64) {
@@ -146,7 +146,7 @@ func (c *Cache) Walk(ctx context.Context, r Read, q store.Query, yield Yield) {
 type decodeFunc func(e *store.Entry, keep bool) (runtime.Object, error)
 
 // each calls read for each store that could hold a match of q, until it returns false.
-func (c *Cache) each(ctx context.Context, r Read, q store.Query, yield Yield, read func(*store.Store, store.Query, *track.Run, decodeFunc) bool) {
+func (c *Cache) each(ctx context.Context, r Read, q store.Query, yield Yield, read func(*store.Store, store.Query, Tracker, decodeFunc) bool) {
 	var k *kind
 	if !r.Live {
 		k = c.watch(r.Kind)
@@ -157,7 +157,7 @@ func (c *Cache) each(ctx context.Context, r Read, q store.Query, yield Yield, re
 			yield(nil, err)
 			return
 		}
-		read(s, q, nil, func(e *store.Entry, _ bool) (runtime.Object, error) { return s.DecodeCold(e, r.Like) })
+		read(s, q, untracked{}, func(e *store.Entry, _ bool) (runtime.Object, error) { return s.DecodeCold(e, r.Like) })
 		return
 	}
 	parts, q, err := k.partitionsFor(ctx, r, q)
@@ -166,7 +166,7 @@ func (c *Cache) each(ctx context.Context, r Read, q store.Query, yield Yield, re
 		return
 	}
 	for _, p := range parts {
-		if !read(p.store, q, r.Run, func(e *store.Entry, keep bool) (runtime.Object, error) { return p.decode(ctx, e, r.Like, keep) }) {
+		if !read(p.store, q, r.tracker(), func(e *store.Entry, keep bool) (runtime.Object, error) { return p.decode(ctx, e, r.Like, keep) }) {
 			return
 		}
 	}
@@ -176,7 +176,7 @@ func (c *Cache) each(ctx context.Context, r Read, q store.Query, yield Yield, re
 func (k *kind) partitionsFor(ctx context.Context, r Read, q store.Query) ([]*partition, store.Query, error) {
 	parts, err := k.readable(ctx, q.Namespace)
 	if err != nil {
-		r.Run.Unreadable(k.gvk)
+		r.tracker().Unreadable(k.cache, k.gvk)
 		return nil, q, err
 	}
 	if !parts[0].Resource.Namespaced {
@@ -210,7 +210,7 @@ func isObjectError(err error) bool {
 
 // Tracks reports whether a change to key would reach r's pass.
 func (c *Cache) Tracks(r Read, key types.NamespacedName) bool {
-	if r.Run == nil {
+	if r.Tracker == nil {
 		return false
 	}
 	gk := r.Kind.GroupKind()

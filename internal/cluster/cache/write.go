@@ -15,7 +15,6 @@ import (
 
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
-	"github.com/settle-k8s/settle/internal/engine/track"
 )
 
 // A Write is a request that changes the object at Key.
@@ -23,8 +22,9 @@ type Write struct {
 	wire.Request
 	Key          types.NamespacedName
 	DryRun       bool
-	Precondition string     // the resourceVersion that the server will check, if any
-	Run          *track.Run // of the pass that writes, if any
+	Precondition string  // the resourceVersion that the server will check, if any
+	Whole        bool    // ask for the reply in JSON, so that it has every field
+	Tracker      Tracker // of the pass that writes, if any
 }
 
 // returnsObject reports whether requests to subresource return the object itself.
@@ -43,7 +43,7 @@ func (w Write) ReturnsObject() bool { return returnsObject(w.Subresource) }
 func (c *Cache) Write(ctx context.Context, w Write) (wire.Reply, error) {
 	gvk := w.Resource.Kind
 	if w.ReturnsObject() {
-		w.Format = c.Format(gvk)
+		w.Format = c.formatOrJSON(gvk, w.Whole)
 	}
 	before := c.held(gvk.GroupKind(), w.Key)
 	reply, err := c.Client.Do(ctx, w.Request)
@@ -146,10 +146,10 @@ func (c *Cache) wrote(w Write, reply wire.Reply, before []*store.Entry) error {
 			return nil
 		}
 	}
-	if w.Method != http.MethodDelete { // a pass that deletes goes on to wait for the result
-		w.Run.Wrote(track.Write{UID: m.UID, ResourceVersion: m.ResourceVersion, Created: reply.Code == http.StatusCreated, Precondition: w.Precondition})
+	if w.Tracker != nil && w.Method != http.MethodDelete { // a pass that deletes goes on to wait for the result
+		w.Tracker.Wrote(Written{UID: m.UID, ResourceVersion: m.ResourceVersion, Created: reply.Code == http.StatusCreated, Precondition: w.Precondition})
 	}
-	return c.learn(gvk, reply.Object, lesson{keepBody: w.Run != nil})
+	return c.learn(gvk, reply.Object, lesson{keepBody: w.Tracker != nil})
 }
 
 // held returns what each store that could hold key has under it.

@@ -19,7 +19,6 @@ import (
 
 	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
-	"github.com/settle-k8s/settle/internal/engine/track"
 	"github.com/settle-k8s/settle/internal/sim/simulator"
 )
 
@@ -39,7 +38,7 @@ func writeToWhatIsMissing(t *testing.T, cfg *rest.Config) {
 	c := cache.New(cache.Config{
 		Client: client, Scheme: runtime.NewScheme(), Log: log,
 		Scope:   func(schema.GroupKind) cache.Scope { return cache.Scope{} },
-		Observe: func(track.Change) {}, Failed: func(schema.GroupVersionKind) {}, Recovered: func(schema.GroupVersionKind) {},
+		Observe: func(cache.Change) {}, Failed: func(schema.GroupVersionKind) {}, Recovered: func(schema.GroupVersionKind) {},
 	})
 	c.Start()
 	defer c.Stop()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
@@ -20,6 +21,7 @@ import (
 type discoveryCache struct {
 	mu       sync.Mutex // guards every discovered too
 	versions map[schema.GroupVersion]*discovered
+	chosen   map[schema.GroupKind]string // the version that ResolveAny last found
 }
 
 type discovered struct {
@@ -53,6 +55,75 @@ func (c *Client) Resolve(ctx context.Context, kind schema.GroupVersionKind) (Res
 		}
 		c.refreshLocked(ctx, kind.GroupVersion(), d)
 	}
+}
+
+// ResolveAny is Resolve for whichever version of kind the server serves, the
+// preferred one first. It keeps to its answer until that version is forgotten.
+func (c *Client) ResolveAny(ctx context.Context, kind schema.GroupKind) (Resource, error) {
+	if resource, ok := c.discovery.lastChosen(kind); ok {
+		return resource, nil
+	}
+	versions, err := c.groupVersions(ctx, kind.Group)
+	if err != nil {
+		return Resource{}, fmt.Errorf("discovering the versions of %s: %w", kind, err)
+	}
+	var failure error // a version that cannot be asked may be the one that has the kind
+	for _, version := range versions {
+		resource, err := c.Resolve(ctx, kind.WithVersion(version))
+		if err == nil {
+			c.discovery.choose(resource.Kind)
+			return resource, nil
+		}
+		if failure == nil && !meta.IsNoMatchError(err) {
+			failure = err
+		}
+	}
+	if failure != nil {
+		return Resource{}, failure
+	}
+	return Resource{}, &meta.NoKindMatchError{GroupKind: kind, SearchedVersions: versions}
+}
+
+func (cache *discoveryCache) lastChosen(kind schema.GroupKind) (Resource, bool) {
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	version, ok := cache.chosen[kind]
+	if !ok {
+		return Resource{}, false
+	}
+	resource, ok := cache.of(kind.WithVersion(version).GroupVersion()).kinds[kind.Kind]
+	return resource, ok
+}
+
+func (cache *discoveryCache) choose(kind schema.GroupVersionKind) {
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	if cache.chosen == nil {
+		cache.chosen = map[schema.GroupKind]string{}
+	}
+	cache.chosen[kind.GroupKind()] = kind.Version
+}
+
+// groupVersions returns the served versions of group, the preferred one first.
+func (c *Client) groupVersions(ctx context.Context, group string) ([]string, error) {
+	if group == "" {
+		return []string{"v1"}, nil
+	}
+	p := urlPath{text: "/apis"}
+	p.add("API group", group)
+	var served metav1.APIGroup
+	if err := c.getDiscovery(ctx, p, &served); err != nil {
+		return nil, err
+	}
+	var versions []string
+	for _, v := range served.Versions {
+		if v.Version == served.PreferredVersion.Version {
+			versions = slices.Insert(versions, 0, v.Version)
+		} else {
+			versions = append(versions, v.Version)
+		}
+	}
+	return versions, nil
 }
 
 // Forget makes the next Resolve of kind ask the server.
@@ -114,34 +185,44 @@ func (cache *discoveryCache) unlocked(f func()) {
 
 // discover returns the resources of gv by kind: none if gv is not served.
 func (c *Client) discover(ctx context.Context, gv schema.GroupVersion) (map[string]Resource, error) {
-	p := groupVersionPath(gv)
-	if p.err != nil {
-		return nil, p.err
-	}
-	kinds := map[string]Resource{}
-	resp, err := c.send(ctx, call{method: http.MethodGet, path: p.text, accept: runtime.ContentTypeJSON, stallLimit: stallLimit})
-	if apierrors.IsNotFound(err) {
-		return kinds, nil
-	} else if err != nil {
+	var list metav1.APIResourceList
+	if err := c.getDiscovery(ctx, groupVersionPath(gv), &list); err != nil {
 		return nil, err
 	}
-	defer resp.close()
-	body, err := resp.readAll()
-	if err != nil {
-		return nil, resp.unreadable(err)
-	}
-	var list metav1.APIResourceList
-	if err := utiljson.Unmarshal(body, &list); err != nil {
-		return nil, resp.unreadable(err)
-	}
+	kinds := map[string]Resource{}
 	names := map[string]bool{}
 	for _, r := range list.APIResources {
 		names[r.Name] = true
 	}
 	for _, r := range list.APIResources {
 		if _, taken := kinds[r.Kind]; !taken && !strings.Contains(r.Name, "/") {
-			kinds[r.Kind] = Resource{Kind: gv.WithKind(r.Kind), Plural: r.Name, Namespaced: r.Namespaced, HasStatus: names[r.Name+"/status"]}
+			kinds[r.Kind] = Resource{
+				Kind: gv.WithKind(r.Kind), Plural: r.Name, Namespaced: r.Namespaced,
+				HasStatus: names[r.Name+"/status"], HasScale: names[r.Name+"/scale"],
+			}
 		}
 	}
 	return kinds, nil
+}
+
+// getDiscovery reads a discovery document. One that the server lacks leaves into empty.
+func (c *Client) getDiscovery(ctx context.Context, p urlPath, into runtime.Object) error {
+	if p.err != nil {
+		return p.err
+	}
+	resp, err := c.send(ctx, call{method: http.MethodGet, path: p.text, accept: runtime.ContentTypeJSON, stallLimit: stallLimit})
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer resp.close()
+	body, err := resp.readAll()
+	if err == nil {
+		err = utiljson.Unmarshal(body, into)
+	}
+	if err != nil {
+		return resp.unreadable(err)
+	}
+	return nil
 }

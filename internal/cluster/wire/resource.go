@@ -14,6 +14,7 @@ type Resource struct {
 	Plural     string
 	Namespaced bool
 	HasStatus  bool // it has a status subresource
+	HasScale   bool // it has a scale subresource
 }
 
 // GroupResource returns the name by which RBAC and errors know the resource.

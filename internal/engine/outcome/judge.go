@@ -76,6 +76,8 @@ func (j judge) verdict(err error) Verdict {
 		return j.failure(Blocked, "KindNotInstalled")
 	case *apierrors.StatusError:
 		return j.refusal(err)
+	case interface{ Reason() string }:
+		return j.failure(Degraded, err.Reason())
 	case interface{ Unwrap() []error }:
 		return j.soonest(err.Unwrap())
 	case utilerrors.Aggregate:

@@ -3,6 +3,7 @@ package track
 import (
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/store"
 )
 
@@ -137,7 +138,7 @@ func (x index) countProbe(t trait, delta int) {
 }
 
 // match calls found for each read whose result c changes.
-func (x index) match(c Change, found func(*dependency)) {
+func (x index) match(c cache.Change, found func(*dependency)) {
 	for p := range x.probes[c.Store] {
 		if p.facet == byKey {
 			key := c.Entry().Key()

@@ -4,6 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/store"
 )
 
@@ -18,8 +19,8 @@ type Run struct {
 
 	gets       map[object]*dependency
 	lists      []*dependency
-	writes     map[version]Write
-	unreadable []schema.GroupVersionKind
+	writes     map[version]cache.Written
+	unreadable []source
 	aside      []asideChange
 	overflowed bool
 }
@@ -35,17 +36,9 @@ type version struct {
 }
 
 type asideChange struct {
-	Change
+	cache.Change
 	link Link
 	read *dependency // set if link is Read
-}
-
-// A Write is a write by the pass, whose reply the pass saw.
-type Write struct {
-	UID             types.UID
-	ResourceVersion string // of the reply
-	Created         bool
-	Precondition    string // the resourceVersion that the server checked, if any
 }
 
 // Begin starts a pass for key, forgetting what the last one read.
@@ -129,15 +122,15 @@ func (r *Run) saw(d *dependency, seq uint64) {
 }
 
 // Unreadable notes a failed read, so that the key wakes when kind recovers.
-func (r *Run) Unreadable(kind schema.GroupVersionKind) {
-	r.record(func() { r.unreadable = append(r.unreadable, kind) })
+func (r *Run) Unreadable(c *cache.Cache, kind schema.GroupVersionKind) {
+	r.record(func() { r.unreadable = append(r.unreadable, source{c, kind}) })
 }
 
 // Wrote notes a write, so that its echo does not wake the key.
-func (r *Run) Wrote(w Write) {
+func (r *Run) Wrote(w cache.Written) {
 	r.record(func() {
 		if r.writes == nil {
-			r.writes = map[version]Write{}
+			r.writes = map[version]cache.Written{}
 		}
 		v := version{w.UID, w.ResourceVersion}
 		if _, noOp := r.writes[v]; !noOp {
@@ -190,7 +183,7 @@ func (r *Run) End() (wakes []Wake) {
 	return wakes
 }
 
-func (r *Run) setAside(c Change, link Link, read *dependency) {
+func (r *Run) setAside(c cache.Change, link Link, read *dependency) {
 	if len(r.aside) == maxSetAside {
 		r.overflowed = true
 		return
@@ -204,7 +197,7 @@ func (r *Run) sawChange(c asideChange) bool {
 	}
 	if c.New != nil {
 		if w, ok := r.writes[version{c.New.UID(), c.New.ResourceVersion()}]; ok {
-			return c.link != Self && c.read == nil || w.hidesNothing(c)
+			return c.link != Self && c.read == nil || hidesNothing(w, c)
 		}
 	}
 	if c.read != nil {
@@ -224,7 +217,7 @@ func (r *Run) sawChange(c asideChange) bool {
 
 // hidesNothing reports whether c is exactly this write, with nobody else's
 // change folded into it. A new generation of the key's own object never counts.
-func (w Write) hidesNothing(c asideChange) bool {
+func hidesNothing(w cache.Written, c asideChange) bool {
 	if c.Old == nil {
 		return w.Created
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
 )
@@ -41,7 +42,7 @@ type world struct {
 
 func newWorld(t rapid.TB, links Link) *world {
 	w := &world{Tracker: New(), t: t, woken: map[key]bool{}}
-	w.store = store.New(store.Config{Observe: func(c store.Change) { w.wake(w.Observe(Change{Change: c, Store: w.store}, links)) }})
+	w.store = store.New(store.Config{Observe: func(c store.Change) { w.wake(w.Observe(cache.Change{Change: c, Store: w.store}, links)) }})
 	w.must(w.store.AddIndex("colour", func(obj wire.Object) ([]string, error) {
 		var m metav1.PartialObjectMetadata
 		err := json.Unmarshal(obj.Data, &m)
@@ -197,7 +198,7 @@ func TestOwnWritesAndChildrenWakeOnlyWithNews(t *testing.T) {
 	edited := metav1.ObjectMeta{Name: "self", UID: "self", Generation: 2}
 	child := metav1.ObjectMeta{Name: "child", UID: "child", OwnerReferences: []metav1.OwnerReference{{UID: "self"}}}
 	write := func(w *world, r *Run, m metav1.ObjectMeta, precondition string) {
-		r.Wrote(Write{UID: m.UID, ResourceVersion: w.send(w.store.Put, m).ResourceVersion, Precondition: precondition})
+		r.Wrote(cache.Written{UID: m.UID, ResourceVersion: w.send(w.store.Put, m).ResourceVersion, Precondition: precondition})
 	}
 	for name, c := range map[string]struct {
 		pass  func(w *world, r *Run, read string)
@@ -209,7 +210,7 @@ func TestOwnWritesAndChildrenWakeOnlyWithNews(t *testing.T) {
 		"a write on another's change":  {func(w *world, r *Run, _ string) { write(w, r, self, w.send(w.store.Put, self).ResourceVersion) }, true},
 		"a no-op on another's change": {func(w *world, r *Run, _ string) {
 			version := w.send(w.store.Put, self).ResourceVersion
-			r.Wrote(Write{UID: self.UID, ResourceVersion: version, Precondition: version})
+			r.Wrote(cache.Written{UID: self.UID, ResourceVersion: version, Precondition: version})
 		}, true},
 		"a write to a child":  {func(w *world, r *Run, _ string) { write(w, r, child, "") }, false},
 		"a change to a child": {func(w *world, _ *Run, _ string) { w.send(w.store.Put, child) }, true},
@@ -236,10 +237,10 @@ func TestOwnWritesAndChildrenWakeOnlyWithNews(t *testing.T) {
 func TestRecoveryWakesAFailedReadHoweverTheyInterleave(t *testing.T) {
 	tracker, kind := New(), schema.GroupVersionKind{Kind: "Pod"}
 	idle, running := tracker.Begin(key{Name: "idle"}), tracker.Begin(key{Name: "running"})
-	idle.Unreadable(kind)
+	idle.Unreadable(nil, kind)
 	early := idle.End()
-	recovered := tracker.Recovered(kind)
-	running.Unreadable(kind)
+	recovered := tracker.Recovered(nil, kind)
+	running.Unreadable(nil, kind)
 	if late := running.End(); len(early) != 0 || len(recovered) != 1 || recovered[0].Key.Name != "idle" || len(late) != 1 {
 		t.Errorf("woke %v before the recovery, %v at it, and %v after", early, recovered, late)
 	}

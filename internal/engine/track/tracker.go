@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/store"
 )
 
@@ -29,26 +30,11 @@ const (
 	Read
 )
 
-// A Change is a store's change, with where it happened.
-type Change struct {
-	store.Change
-	Kind  schema.GroupVersionKind
-	Store *store.Store
-}
-
-// Entry returns the newest version that the change involves.
-func (c Change) Entry() *store.Entry {
-	if c.New != nil {
-		return c.New
-	}
-	return c.Old
-}
-
 // A Wake says that Key should run, and why.
 type Wake struct {
 	Key    types.NamespacedName
 	Link   Link
-	Change Change // without entries if a kind became readable, or too much changed to say
+	Change cache.Change // without entries if a kind became readable, or too much changed to say
 }
 
 // A Tracker serves one controller. It is safe for concurrent use.
@@ -57,8 +43,14 @@ type Tracker struct {
 	keys       map[types.NamespacedName]*keyState
 	owners     map[types.UID]*keyState
 	reads      index
-	unreadable map[schema.GroupVersionKind]map[*keyState]struct{}
+	unreadable map[source]map[*keyState]struct{}
 	recoveries uint64
+}
+
+// A source is a kind in one cluster.
+type source struct {
+	cache *cache.Cache
+	kind  schema.GroupVersionKind
 }
 
 type keyState struct {
@@ -76,14 +68,14 @@ func New() *Tracker {
 		keys:       map[types.NamespacedName]*keyState{},
 		owners:     map[types.UID]*keyState{},
 		reads:      newIndex(),
-		unreadable: map[schema.GroupVersionKind]map[*keyState]struct{}{},
+		unreadable: map[source]map[*keyState]struct{}{},
 	}
 }
 
 // Observe returns the idle keys that c wakes, a key perhaps more than once.
 // links says whether c's kind is the controller's own (Self), one that it owns
 // (Child), both or neither.
-func (t *Tracker) Observe(c Change, links Link) []Wake {
+func (t *Tracker) Observe(c cache.Change, links Link) []Wake {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var wakes []Wake
@@ -116,15 +108,15 @@ func (t *Tracker) Observe(c Change, links Link) []Wake {
 }
 
 // Recovered returns the idle keys whose last pass failed to read kind.
-func (t *Tracker) Recovered(kind schema.GroupVersionKind) []Wake {
+func (t *Tracker) Recovered(c *cache.Cache, kind schema.GroupVersionKind) []Wake {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.recoveries++
 	var wakes []Wake
-	for s := range t.unreadable[kind] {
-		wakes = append(wakes, Wake{Key: s.key, Link: Read, Change: Change{Kind: kind}})
+	for s := range t.unreadable[source{c, kind}] {
+		wakes = append(wakes, Wake{Key: s.key, Link: Read, Change: cache.Change{Cache: c, Kind: kind}})
 	}
-	delete(t.unreadable, kind)
+	delete(t.unreadable, source{c, kind})
 	return wakes
 }
 

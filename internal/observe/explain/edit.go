@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/store"
-	"github.com/settle-k8s/settle/internal/engine/track"
 )
 
 // An edit is a change, decoded.
@@ -23,7 +23,7 @@ type edit struct {
 // editOf works out what a change changed, and who did it. Of a creation it gives
 // only the managers, and of a deletion nothing: the server does not record who deletes.
 // Decoding takes no lock of the store's, so it is safe while the store reports a change.
-func editOf(c track.Change) (e edit) {
+func editOf(c cache.Change) (e edit) {
 	if c.New == nil {
 		return e
 	}

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
-	"github.com/settle-k8s/settle/internal/engine/track"
 )
 
 // Budget is the memory that a manager's records of passes may take.
@@ -75,7 +75,7 @@ type file struct {
 type wake struct {
 	why    Why
 	at     time.Time
-	change track.Change
+	change cache.Change
 	own    bool // an earlier pass of the same key made the change
 }
 
@@ -89,7 +89,7 @@ func RefTo(kind schema.GroupVersionKind, k types.NamespacedName) Ref {
 	return Ref{Group: kind.Group, Kind: kind.Kind, Namespace: k.Namespace, Name: k.Name}
 }
 
-func refOf(c track.Change) Ref {
+func refOf(c cache.Change) Ref {
 	if e := c.Entry(); e != nil {
 		return RefTo(c.Kind, e.Key())
 	}
@@ -107,9 +107,9 @@ func (j *Journal) file(k key) *file {
 
 // Woken notes why k is to run; c may be zero. It returns how long to hold the key
 // back, which is zero unless c is one more turn of a loop that has been diagnosed.
-func (j *Journal) Woken(k key, why Why, c track.Change) time.Duration {
+func (j *Journal) Woken(k key, why Why, c cache.Change) time.Duration {
 	if c.Initial {
-		why, c = WhyStart, track.Change{}
+		why, c = WhyStart, cache.Change{}
 	}
 	j.mu.Lock()
 	f := j.file(k)
@@ -141,7 +141,7 @@ func (j *Journal) Woken(k key, why Why, c track.Change) time.Duration {
 	return 0 // a user's edit
 }
 
-func isDeletion(c track.Change) bool {
+func isDeletion(c cache.Change) bool {
 	return c.New == nil || c.New.Terminating() && c.Old != nil && !c.Old.Terminating()
 }
 

@@ -7,14 +7,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/queue"
-	"github.com/settle-k8s/settle/internal/engine/track"
 	"github.com/settle-k8s/settle/internal/observe/redact"
 )
 
 func runPass(j *Journal, k key, id uint64, exists bool) {
-	j.Woken(k, WhyWake, track.Change{})
+	j.Woken(k, WhyWake, cache.Change{})
 	t := j.Begin(k, id)
 	for i := range 5 {
 		target := Ref{Kind: "Pod", Name: fmt.Sprint("pod-", id, "-", i)}

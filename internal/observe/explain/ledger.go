@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/settle-k8s/settle/internal/engine/track"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 )
 
 const (
@@ -75,7 +75,7 @@ func (l *ledger) settle(w Written) {
 }
 
 // find returns the pass that made c, or whose write c directly follows. ours tells the two apart.
-func (l *ledger) find(c track.Change) (by *hop, ours bool) {
+func (l *ledger) find(c cache.Change) (by *hop, ours bool) {
 	e := l.get(refOf(c))
 	switch {
 	case e == nil || c.Entry() == nil:

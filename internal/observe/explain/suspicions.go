@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/settle-k8s/settle/internal/backoff"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
-	"github.com/settle-k8s/settle/internal/engine/track"
 )
 
 // How much evidence makes a diagnosis. The more specific ones need less, and so come first.
@@ -145,7 +145,7 @@ func (j *Journal) advance(t *Trace, s sign, streaks map[suspect]*streak) []*find
 
 // Ignored notes a change to k's own object that its Filter dropped. isEdit says
 // that it was to more than status.
-func (j *Journal) Ignored(k key, c track.Change, isEdit bool) {
+func (j *Journal) Ignored(k key, c cache.Change, isEdit bool) {
 	j.mu.Lock()
 	f := j.files[k]
 	if f == nil || f.state == "" || !isEdit && j.budget == 0 {

@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/status"
-	"github.com/settle-k8s/settle/internal/engine/track"
 	"github.com/settle-k8s/settle/internal/observe/redact"
 )
 
@@ -59,7 +59,7 @@ type Trace struct {
 type Written struct {
 	Write
 	// Effect is the object before and after, where the cache has them. Differences are worked out from it.
-	Effect track.Change
+	Effect cache.Change
 	// Child is set for an object of a kind that the controller owns.
 	Child           bool
 	GenerateName    string
@@ -191,7 +191,7 @@ func (j *Journal) count(f *file, v outcome.Verdict) {
 // footprint estimates the memory that keeping the trace holds on to.
 func (t *Trace) footprint() int {
 	const text, pinnedBase = 200, 1024 // names, and the share of a compression base that an old entry may keep alive
-	entries := func(c track.Change) (size int) {
+	entries := func(c cache.Change) (size int) {
 		for _, e := range []*store.Entry{c.Old, c.New} {
 			if e != nil {
 				size += e.Size() + pinnedBase
