@@ -20,10 +20,11 @@ import (
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/engine/owner"
 	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
-func countInto(calls *tally) reconcileFunc {
-	return func(_ context.Context, _ *settle.Pass, w *Widget) error { calls.add(w.Name); return nil }
+func countInto(calls *harness.Tally) reconcileFunc {
+	return func(_ context.Context, _ *settle.Pass, w *Widget) error { calls.Add(w.Name); return nil }
 }
 
 func TestFinalizerComesFirstAndGoesLast(t *testing.T) {
@@ -33,7 +34,7 @@ func TestFinalizerComesFirstAndGoesLast(t *testing.T) {
 	o := e.operator().widgets(settle.Controller[*Widget]{
 		Finalizer: "example.com/mine",
 		Reconcile: func(ctx context.Context, _ *settle.Pass, w *Widget) error {
-			stored, err := settle.Get[*Widget](ctx, e.user, settle.KeyOf(w))
+			stored, err := settle.Get[*Widget](ctx, e.User, settle.KeyOf(w))
 			if err != nil || w.DeletionTimestamp != nil || !slices.Contains(stored.Finalizers, "example.com/mine") {
 				t.Errorf("Reconcile of %+v, stored as %+v (%v)", w, stored, err)
 			}
@@ -61,23 +62,23 @@ func TestFinalizerComesFirstAndGoesLast(t *testing.T) {
 	o.start()
 	w := e.widget("w", WidgetSpec{})
 	e.awaitReady("w")
-	e.ok(errors.Join(equal("refused", refused.Hits(), 2), e.user.Delete(e.ctx, w)))
+	e.OK(errors.Join(harness.Equal("refused", refused.Hits(), 2), e.User.Delete(e.Context(), w)))
 
 	e.awaitCondition("w", "Ready", metav1.ConditionUnknown, "Error", "not yet")
 	step.Store(1)
 	e.awaitCondition("w", "Ready", metav1.ConditionFalse, "Finalizing")
 	step.Store(2)
-	awaitGone[*Widget](e, e.key("w"))
-	e.ok(errors.Join(equal("gone", receive(e, gone), e.key("w")), equal("gone, retried", receive(e, gone), e.key("w"))))
+	harness.AwaitGone[*Widget](e, e.Key("w"))
+	e.OK(errors.Join(harness.Equal("gone", harness.Receive(e, gone), e.Key("w")), harness.Equal("gone, retried", harness.Receive(e, gone), e.Key("w"))))
 }
 
 func TestTwoControllersKeepEachOthersFinalizers(t *testing.T) {
 	e := newEnv(t)
-	var finalized tally
+	var finalized harness.Tally
 	var operators []*operator
 	for _, name := range []string{"first", "second"} {
 		o := e.operator()
-		e.ok(settle.Register(o.Manager, settle.Controller[*Widget]{Name: name, Reconcile: countInto(&o.passes), Finalize: countInto(&finalized)}))
+		e.OK(settle.Register(o.Manager, settle.Controller[*Widget]{Name: name, Reconcile: countInto(&o.passes), Finalize: countInto(&finalized)}))
 		operators = append(operators, o.start())
 	}
 	// race holds both writes until each is made, so that both start from one version.
@@ -87,19 +88,19 @@ func TestTwoControllersKeepEachOthersFinalizers(t *testing.T) {
 			blocks = append(blocks, o.Once(faults.Match{Verb: "patch"}, faults.Block()))
 		}
 		cause()
-		receive(e, blocks[0].Hit())
-		receive(e, blocks[1].Hit())
+		harness.Receive(e, blocks[0].Hit())
+		harness.Receive(e, blocks[1].Hit())
 		blocks[0].Lift()
 		blocks[1].Lift()
 	}
 	var w *Widget
 	race(func() { w = e.widget("w", WidgetSpec{}) })
-	await(e, e.key("w"), func(w *Widget) error {
-		return equal("finalizers", fmt.Sprint(slices.Sorted(slices.Values(w.Finalizers))), "[operator.settle-k8s.github.io/first operator.settle-k8s.github.io/second]")
+	harness.Await(e, e.Key("w"), func(w *Widget) error {
+		return harness.Equal("finalizers", fmt.Sprint(slices.Sorted(slices.Values(w.Finalizers))), "[operator.settle-k8s.github.io/first operator.settle-k8s.github.io/second]")
 	})
-	race(func() { e.ok(e.user.Delete(e.ctx, w)) })
-	awaitGone[*Widget](e, e.key("w"))
-	e.ok(equal("both finalized", finalized.of("w") >= 2, true))
+	race(func() { e.OK(e.User.Delete(e.Context(), w)) })
+	harness.AwaitGone[*Widget](e, e.Key("w"))
+	e.OK(harness.Equal("both finalized", finalized.Of("w") >= 2, true))
 }
 
 func TestOwnersDeletionIsRespectedBeforeItsEventArrives(t *testing.T) {
@@ -112,16 +113,16 @@ func TestOwnersDeletionIsRespectedBeforeItsEventArrives(t *testing.T) {
 			o.rerun("w")
 			o.Always(faults.Match{Resource: "widgets"}, faults.HoldEvents())
 			o.ClearLog()
-			passes := o.passes.of("w")
+			passes := o.passes.Of("w")
 
-			e.ok(e.user.Delete(e.ctx, w, settle.Propagation(policy)))
-			awaitGone[*Widget](e, e.key("w"))
-			e.eventually(func() error { return equal("woken by its child", o.passes.of("w") > passes, true) })
-			e.ok(errors.Join(o.stop(), equal("writes", fmt.Sprint(o.writes()), "[]")))
+			e.OK(e.User.Delete(e.Context(), w, settle.Propagation(policy)))
+			harness.AwaitGone[*Widget](e, e.Key("w"))
+			e.Eventually(func() error { return harness.Equal("woken by its child", o.passes.Of("w") > passes, true) })
+			e.OK(errors.Join(o.Stop(), harness.Equal("writes", fmt.Sprint(o.Writes()), "[]")))
 			if policy == metav1.DeletePropagationOrphan {
-				e.ok(equal("owners of the orphan", len(await[*corev1.ConfigMap](e, e.key("w"), nil).OwnerReferences), 0))
+				e.OK(harness.Equal("owners of the orphan", len(harness.Await[*corev1.ConfigMap](e, e.Key("w"), nil).OwnerReferences), 0))
 			} else {
-				e.ok(absent[*corev1.ConfigMap](e, e.user, e.key("w")))
+				e.OK(harness.Absent[*corev1.ConfigMap](e, e.User, e.Key("w")))
 			}
 		})
 	}
@@ -129,34 +130,34 @@ func TestOwnersDeletionIsRespectedBeforeItsEventArrives(t *testing.T) {
 
 func TestNamespaceDeletedBeforeTheChildrenExist(t *testing.T) {
 	e := newEnv(t)
-	var finalized tally
+	var finalized harness.Tally
 	controller := ownsConfig(ensureConfig())
 	controller.Finalize = countInto(&finalized)
 	o := e.operator().widgets(controller)
 	blocked := o.Always(faults.Match{Verb: "patch", Resource: "configmaps"}, faults.Block())
 	o.start()
 	e.widget("w", WidgetSpec{})
-	receive(e, blocked.Hit())
-	e.ok(e.user.Delete(e.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.ns}}))
-	e.eventually(func() error {
-		return says(fmt.Sprint(e.user.Create(e.ctx, &corev1.ConfigMap{ObjectMeta: e.meta("probe")}, settle.DryRun())), "being terminated")
+	harness.Receive(e, blocked.Hit())
+	e.OK(e.User.Delete(e.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.NS}}))
+	e.Eventually(func() error {
+		return harness.Says(fmt.Sprint(e.User.Create(e.Context(), &corev1.ConfigMap{ObjectMeta: e.Meta("probe")}, settle.DryRun())), "being terminated")
 	})
 	blocked.Lift()
 
-	awaitGone[*corev1.Namespace](e, settle.Key{Name: e.ns})
-	e.ok(equal("finalized", finalized.of("w") > 0, true))
-	e.ok(equal("at most one more attempt", len(o.Requests(faults.Match{Verb: "patch", Resource: "configmaps"})) <= 2, true))
+	harness.AwaitGone[*corev1.Namespace](e, settle.Key{Name: e.NS})
+	e.OK(harness.Equal("finalized", finalized.Of("w") > 0, true))
+	e.OK(harness.Equal("at most one more attempt", len(o.Requests(faults.Match{Verb: "patch", Resource: "configmaps"})) <= 2, true))
 }
 
 func TestChildrenElsewhereAreRepairedAndGoWithTheirOwner(t *testing.T) {
 	e := newEnv(t)
-	other := e.namespace()
-	roleKey, configKey := settle.Key{Name: e.ns}, settle.Key{Namespace: other, Name: "far"}
+	other := e.NewNamespace()
+	roleKey, configKey := settle.Key{Name: e.NS}, settle.Key{Namespace: other, Name: "far"}
 	e.operator(func(o *settle.Options) { o.Namespaces = append(o.Namespaces, other) }).widgets(settle.Controller[*Widget]{
 		Owns: []settle.Object{&rbacv1.ClusterRole{}, &corev1.ConfigMap{}},
 		Reconcile: func(ctx context.Context, p *settle.Pass, _ *Widget) error {
 			return errors.Join(
-				p.Ensure(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.ns}}),
+				p.Ensure(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.NS}}),
 				p.Ensure(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: other, Name: "far"}}),
 				p.Prune(ctx),
 			)
@@ -164,32 +165,32 @@ func TestChildrenElsewhereAreRepairedAndGoWithTheirOwner(t *testing.T) {
 	}).start()
 	e.widget("w", WidgetSpec{})
 	w := e.awaitReady("w")
-	role, config := await[*rbacv1.ClusterRole](e, roleKey, nil), await[*corev1.ConfigMap](e, configKey, nil)
-	e.ok(errors.Join(equal("owner references", len(role.OwnerReferences)+len(config.OwnerReferences), 0), equal("finalizers", len(w.Finalizers), 1)))
+	role, config := harness.Await[*rbacv1.ClusterRole](e, roleKey, nil), harness.Await[*corev1.ConfigMap](e, configKey, nil)
+	e.OK(errors.Join(harness.Equal("owner references", len(role.OwnerReferences)+len(config.OwnerReferences), 0), harness.Equal("finalizers", len(w.Finalizers), 1)))
 
-	copied := create(e, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: other, Name: "copy", Labels: config.Labels, Annotations: config.Annotations}})
-	e.ok(errors.Join(e.user.Delete(e.ctx, role), e.user.Delete(e.ctx, config)))
-	await[*rbacv1.ClusterRole](e, roleKey, nil)
-	await[*corev1.ConfigMap](e, configKey, nil)
-	e.ok(listed[*corev1.ConfigMap](e, e.user, "far", settle.InNamespace(other), settle.OwnedBy(w)))
+	copied := harness.Create(e, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: other, Name: "copy", Labels: config.Labels, Annotations: config.Annotations}})
+	e.OK(errors.Join(e.User.Delete(e.Context(), role), e.User.Delete(e.Context(), config)))
+	harness.Await[*rbacv1.ClusterRole](e, roleKey, nil)
+	harness.Await[*corev1.ConfigMap](e, configKey, nil)
+	e.OK(listed[*corev1.ConfigMap](e, e.User, "far", settle.InNamespace(other), settle.OwnedBy(w)))
 
-	e.ok(e.user.Delete(e.ctx, w))
-	awaitGone[*Widget](e, e.key("w"))
-	e.ok(errors.Join(absent[*rbacv1.ClusterRole](e, e.user, roleKey), absent[*corev1.ConfigMap](e, e.user, configKey)))
-	await[*corev1.ConfigMap](e, settle.KeyOf(copied), nil)
+	e.OK(e.User.Delete(e.Context(), w))
+	harness.AwaitGone[*Widget](e, e.Key("w"))
+	e.OK(errors.Join(harness.Absent[*rbacv1.ClusterRole](e, e.User, roleKey), harness.Absent[*corev1.ConfigMap](e, e.User, configKey)))
+	harness.Await[*corev1.ConfigMap](e, settle.KeyOf(copied), nil)
 }
 
 func TestRetainedChildOutlivesItsOwnerAndCanBeAdopted(t *testing.T) {
 	e := newEnv(t)
 	controller := ownsConfig(ensureConfig(settle.Retain(), settle.Adopt()))
-	controller.Finalize = countInto(&tally{})
+	controller.Finalize = countInto(&harness.Tally{})
 	e.operator().widgets(controller).start()
 	w := e.widget("w", WidgetSpec{Mode: "first"})
 	child := e.awaitData("w", "map[value:first]")
-	e.ok(e.user.Delete(e.ctx, w, settle.Propagation(metav1.DeletePropagationForeground)))
-	awaitGone[*Widget](e, e.key("w"))
+	e.OK(e.User.Delete(e.Context(), w, settle.Propagation(metav1.DeletePropagationForeground)))
+	harness.AwaitGone[*Widget](e, e.Key("w"))
 	e.widget("w", WidgetSpec{Mode: "second"})
-	e.ok(equal("UID", e.awaitData("w", "map[value:second]").UID, child.UID))
+	e.OK(harness.Equal("UID", e.awaitData("w", "map[value:second]").UID, child.UID))
 }
 
 func TestCrashAfterAnOutsideCallMakesOneResource(t *testing.T) {
@@ -223,115 +224,115 @@ func TestCrashAfterAnOutsideCallMakesOneResource(t *testing.T) {
 			return true, nil
 		}
 		o.widgets(c).start()
-		e.eventually(func() error { return equal("called", o.passes.of(w.Name) > 0, true) })
-		_ = o.stop()
-		e.ok(equal("conditions saved", len(await[*Widget](e, settle.KeyOf(w), nil).Status.Conditions), 0))
+		e.Eventually(func() error { return harness.Equal("called", o.passes.Of(w.Name) > 0, true) })
+		_ = o.Stop()
+		e.OK(harness.Equal("conditions saved", len(harness.Await[*Widget](e, settle.KeyOf(w), nil).Status.Conditions), 0))
 	}
-	e.ok(errors.Join(equal("outside resources", count(), 2), e.user.Delete(e.ctx, deleted)))
+	e.OK(errors.Join(harness.Equal("outside resources", count(), 2), e.User.Delete(e.Context(), deleted)))
 
 	e.operator().widgets(controller(func() {})).start()
 	e.awaitReady("retried")
-	awaitGone[*Widget](e, e.key("deleted"))
-	e.ok(equal("outside resources", count(), 1))
+	harness.AwaitGone[*Widget](e, e.Key("deleted"))
+	e.OK(harness.Equal("outside resources", count(), 1))
 }
 
 func TestManagesClaimsAndReleases(t *testing.T) {
 	e := newEnv(t)
-	var finalized tally
+	var finalized harness.Tally
 	class := e.configMap("class", "theirs")
 	o := e.operator().widgets(settle.Controller[*Widget]{
 		Finalize: countInto(&finalized),
 		Manages: func(ctx context.Context, r settle.Reader, _ *Widget) (bool, error) {
-			class, err := settle.Get[*corev1.ConfigMap](ctx, r, e.key("class"))
-			defer finalized.add("asked")
+			class, err := settle.Get[*corev1.ConfigMap](ctx, r, e.Key("class"))
+			defer finalized.Add("asked")
 			return err == nil && class.Data["value"] == "ours", err
 		},
 	}).start()
 	e.widget("w", WidgetSpec{})
-	e.eventually(func() error { return equal("asked", finalized.of("asked") > 0, true) })
-	e.ok(equal("writes to another's object", len(o.writes()), 0))
+	e.Eventually(func() error { return harness.Equal("asked", finalized.Of("asked") > 0, true) })
+	e.OK(harness.Equal("writes to another's object", len(o.Writes()), 0))
 
-	e.patch(class, `{"data":{"value":"ours"}}`)
-	e.ok(equal("finalizers", len(e.awaitReady("w").Finalizers), 1))
+	e.Patch(class, `{"data":{"value":"ours"}}`)
+	e.OK(harness.Equal("finalizers", len(e.awaitReady("w").Finalizers), 1))
 	o.ClearLog()
-	e.patch(class, `{"data":{"value":"theirs"}}`)
-	await(e, e.key("w"), func(w *Widget) error { return equal("finalizers", len(w.Finalizers), 0) })
-	e.ok(errors.Join(equal("finalized", finalized.of("w"), 1), equal("writes", len(o.writes()), 1)))
+	e.Patch(class, `{"data":{"value":"theirs"}}`)
+	harness.Await(e, e.Key("w"), func(w *Widget) error { return harness.Equal("finalizers", len(w.Finalizers), 0) })
+	e.OK(errors.Join(harness.Equal("finalized", finalized.Of("w"), 1), harness.Equal("writes", len(o.Writes()), 1)))
 }
 
 func TestRetainRemovesAReferenceThatAnotherManagerWrote(t *testing.T) {
 	e := newEnv(t)
 	w := e.widget("w", WidgetSpec{})
-	child := &corev1.ConfigMap{ObjectMeta: e.meta("w")}
+	child := &corev1.ConfigMap{ObjectMeta: e.Meta("w")}
 	child.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(w, widgetKind())}
-	create(e, child)
+	harness.Create(e, child)
 	o := e.operator().widgets(ownsConfig(ensureConfig(settle.Retain()))).start()
 	e.awaitReady("w")
-	e.ok(equal("references", len(await[*corev1.ConfigMap](e, e.key("w"), nil).OwnerReferences), 0))
+	e.OK(harness.Equal("references", len(harness.Await[*corev1.ConfigMap](e, e.Key("w"), nil).OwnerReferences), 0))
 	o.ClearLog()
 	o.rerun("w")
-	e.ok(equal("later writes", fmt.Sprint(o.writes()), "[]"))
+	e.OK(harness.Equal("later writes", fmt.Sprint(o.Writes()), "[]"))
 }
 
 func TestRetainedChildOfAVersionThatIsGoneCanBeAdopted(t *testing.T) {
 	e := newEnv(t)
-	child := &corev1.ConfigMap{ObjectMeta: e.meta("w")}
-	former := owner.Owner{APIVersion: widgetKind().Group + "/v1alpha1", Kind: "Widget", Namespace: e.ns, Name: "w", UID: "former"}
-	e.ok(former.Mark(schema.GroupKind{Kind: "ConfigMap"}, child, true))
-	create(e, child)
+	child := &corev1.ConfigMap{ObjectMeta: e.Meta("w")}
+	former := owner.Owner{APIVersion: widgetKind().Group + "/v1alpha1", Kind: "Widget", Namespace: e.NS, Name: "w", UID: "former"}
+	e.OK(former.Mark(schema.GroupKind{Kind: "ConfigMap"}, child, true))
+	harness.Create(e, child)
 	e.operator().widgets(ownsConfig(ensureConfig(settle.Retain(), settle.Adopt()))).start()
 	e.widget("w", WidgetSpec{Mode: "adopted"})
 	e.awaitData("w", "map[value:adopted]")
 }
 
 func TestOrphaningIsRetriedAfterTheCollectorHasFinished(t *testing.T) {
-	e := newPrivateEnv(t) // where the test is the garbage collector
+	e := newBareEnv(t) // where the test is the garbage collector
 	o := e.operator().widgets(settle.Controller[*Widget]{
 		Owns: []settle.Object{&rbacv1.ClusterRole{}},
 		Reconcile: func(ctx context.Context, p *settle.Pass, _ *Widget) error {
-			return p.Ensure(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.ns}})
+			return p.Ensure(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.NS}})
 		},
 	}).start()
 	e.widget("w", WidgetSpec{})
 	w := e.awaitReady("w")
 	failing := o.Always(faults.Match{Verb: "patch", Resource: "clusterroles"}, faults.Fail(500))
-	e.ok(e.user.Delete(e.ctx, w, settle.Propagation(metav1.DeletePropagationOrphan)))
-	receive(e, failing.Hit())
-	e.patch(w, fmt.Sprintf(`{"metadata":{"finalizers":[%q]}}`, w.Finalizers[0]))
-	e.eventually(func() error {
-		cached, err := settle.Get[*Widget](e.ctx, o.Client(), e.key("w"))
-		return errors.Join(err, equal("the collector has finished", err == nil && len(cached.Finalizers) == 1, true))
+	e.OK(e.User.Delete(e.Context(), w, settle.Propagation(metav1.DeletePropagationOrphan)))
+	harness.Receive(e, failing.Hit())
+	e.Patch(w, fmt.Sprintf(`{"metadata":{"finalizers":[%q]}}`, w.Finalizers[0]))
+	e.Eventually(func() error {
+		cached, err := settle.Get[*Widget](e.Context(), o.Client(), e.Key("w"))
+		return errors.Join(err, harness.Equal("the collector has finished", err == nil && len(cached.Finalizers) == 1, true))
 	})
 	hits := failing.Hits()
-	e.eventually(func() error { return equal("has tried since", failing.Hits() > hits+1, true) })
+	e.Eventually(func() error { return harness.Equal("has tried since", failing.Hits() > hits+1, true) })
 	failing.Lift()
-	awaitGone[*Widget](e, e.key("w"))
-	e.ok(second(settle.Get[*rbacv1.ClusterRole](e.ctx, e.user, settle.Key{Name: e.ns})))
+	harness.AwaitGone[*Widget](e, e.Key("w"))
+	e.OK(second(settle.Get[*rbacv1.ClusterRole](e.Context(), e.User, settle.Key{Name: e.NS})))
 }
 
 func TestGoneIsCalledWhenThePassItselfFindsTheDeletion(t *testing.T) {
 	e := newEnv(t)
-	var gone tally
-	o := e.operator().widgets(settle.Controller[*Widget]{Gone: func(_ context.Context, key settle.Key) error { gone.add(key.Name); return nil }}).start()
+	var gone harness.Tally
+	o := e.operator().widgets(settle.Controller[*Widget]{Gone: func(_ context.Context, key settle.Key) error { gone.Add(key.Name); return nil }}).start()
 	w := e.widget("w", WidgetSpec{})
 	e.awaitReady("w")
 	o.rerun("w")
 	o.Always(faults.Match{Resource: "widgets"}, faults.HoldEvents())
-	e.ok(e.user.Delete(e.ctx, w))
+	e.OK(e.User.Delete(e.Context(), w))
 
 	// A write of unknown outcome makes the next read ask the server.
 	o.Always(faults.Match{Verb: "patch", Resource: "widgets"}, faults.Fail(http.StatusGatewayTimeout))
-	fails(t, o.Client().Patch(e.ctx, w, types.MergePatchType, []byte("{}")))
-	e.ok(o.Wake("widget", e.key("w")))
-	e.eventually(func() error { return equal("calls of Gone", gone.of("w"), 1) })
+	harness.Fails(t, o.Client().Patch(e.Context(), w, types.MergePatchType, []byte("{}")))
+	e.OK(o.Wake("widget", e.Key("w")))
+	e.Eventually(func() error { return harness.Equal("calls of Gone", gone.Of("w"), 1) })
 }
 
 func TestOrphanedChildElsewhereOutlastsASlowFinalize(t *testing.T) {
-	e := newPrivateEnv(t) // where the test is the garbage collector
+	e := newBareEnv(t) // where the test is the garbage collector
 	e.operator().widgets(settle.Controller[*Widget]{
 		Owns: []settle.Object{&rbacv1.ClusterRole{}},
 		Reconcile: func(ctx context.Context, p *settle.Pass, _ *Widget) error {
-			return p.Ensure(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.ns}})
+			return p.Ensure(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.NS}})
 		},
 		Finalize: func(_ context.Context, _ *settle.Pass, w *Widget) error {
 			if len(w.Finalizers) > 1 {
@@ -342,12 +343,12 @@ func TestOrphanedChildElsewhereOutlastsASlowFinalize(t *testing.T) {
 	}).start()
 	e.widget("w", WidgetSpec{})
 	w := e.awaitReady("w")
-	e.ok(e.user.Delete(e.ctx, w, settle.Propagation(metav1.DeletePropagationOrphan)))
+	e.OK(e.User.Delete(e.Context(), w, settle.Propagation(metav1.DeletePropagationOrphan)))
 	e.awaitCondition("w", "Blocked", metav1.ConditionTrue, "Slow")
-	e.patch(w, fmt.Sprintf(`{"metadata":{"finalizers":[%q]}}`, w.Finalizers[0]))
-	awaitGone[*Widget](e, e.key("w"))
+	e.Patch(w, fmt.Sprintf(`{"metadata":{"finalizers":[%q]}}`, w.Finalizers[0]))
+	harness.AwaitGone[*Widget](e, e.Key("w"))
 
-	orphan, err := settle.Get[*rbacv1.ClusterRole](e.ctx, e.user, settle.Key{Name: e.ns})
-	e.ok(err)
-	e.ok(equal("labels", len(orphan.Labels), 0))
+	orphan, err := settle.Get[*rbacv1.ClusterRole](e.Context(), e.User, settle.Key{Name: e.NS})
+	e.OK(err)
+	e.OK(harness.Equal("labels", len(orphan.Labels), 0))
 }

@@ -16,27 +16,28 @@ import (
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // diagnoses waits for a diagnosis of a widget as an Event, a metric and one log line, and checks what it says.
 func (o *operator) diagnoses(name, problem string, phrases ...string) {
 	e := o.env
 	e.Helper()
-	e.ok(says(e.awaitEvent(name, corev1.EventTypeWarning, problem).Message, append(phrases, "To fix it, ")...))
-	e.ok(equal("open diagnoses", o.metric("settle_diagnoses", problem) >= 1, true))
-	e.ok(equal("log lines", strings.Count(o.log.String(), "Diagnosis: "+problem+`" controller=widget`), 1))
+	e.OK(harness.Says(e.awaitEvent(name, corev1.EventTypeWarning, problem).Message, append(phrases, "To fix it, ")...))
+	e.OK(harness.Equal("open diagnoses", o.Metric("settle_diagnoses", problem) >= 1, true))
+	e.OK(harness.Equal("log lines", strings.Count(o.Log.String(), "Diagnosis: "+problem+`" controller=widget`), 1))
 }
 
 func (o *operator) awaitNoDiagnosis() {
 	o.env.Helper()
-	o.env.eventually(func() error { return o.reports("settle_diagnoses", 0) })
+	o.env.Eventually(func() error { return o.Reports("settle_diagnoses", 0) })
 }
 
 // isBraked waits until a looping widget is held back, and checks that a user's edit is not.
 func (o *operator) isBraked(name string) {
 	o.env.Helper()
 	o.explains(name, "after a pause, or at once on a user's edit")
-	o.env.patch(&Widget{ObjectMeta: o.env.meta(name)}, `{"spec":{"size":99}}`)
+	o.env.Patch(&Widget{ObjectMeta: o.env.Meta(name)}, `{"spec":{"size":99}}`)
 	o.explains(name, "changed by user", "+ spec.size: 99")
 }
 
@@ -51,7 +52,7 @@ func TestChildRewrittenOnEveryPassIsDiagnosed(t *testing.T) {
 		return ensureConfig()(ctx, p, w)
 	})).start()
 	e.widget("w", WidgetSpec{})
-	o.diagnoses("w", "ChildRewritten", "ConfigMap "+e.ns+"/w is rewritten on every pass, in data.value", "no clock")
+	o.diagnoses("w", "ChildRewritten", "ConfigMap "+e.NS+"/w is rewritten on every pass, in data.value", "no clock")
 	mended.Store(true)
 	o.awaitNoDiagnosis()
 }
@@ -68,7 +69,7 @@ func TestChildRecreatedOnEveryPassIsDiagnosedAndSlowed(t *testing.T) {
 	})).start()
 	e.widget("w", WidgetSpec{})
 	e.awaitReady("w")
-	e.ok(o.Wake("widget", e.key("w")))
+	e.OK(o.Wake("widget", e.Key("w")))
 	o.diagnoses("w", "ChildRewritten", "child-* is created again on every pass")
 	o.isBraked("w")
 }
@@ -76,7 +77,7 @@ func TestChildRecreatedOnEveryPassIsDiagnosedAndSlowed(t *testing.T) {
 // keepSetting is another program, which wants its own value in each ConfigMap that has one.
 func (e *env) keepSetting(value string) *operator {
 	o := e.operator(func(o *settle.Options) { o.Name = "autoscaler" })
-	e.ok(settle.Register(o.Manager, settle.Controller[*corev1.ConfigMap]{Name: "config", Reconcile: func(ctx context.Context, p *settle.Pass, cm *corev1.ConfigMap) error {
+	e.OK(settle.Register(o.Manager, settle.Controller[*corev1.ConfigMap]{Name: "config", Reconcile: func(ctx context.Context, p *settle.Pass, cm *corev1.ConfigMap) error {
 		return p.Edit(ctx, cm, func() error {
 			if cm.Data["value"] != "" {
 				cm.Data["value"] = value
@@ -92,16 +93,16 @@ func TestFightOverAFieldNamesTheOtherManager(t *testing.T) {
 	o := e.operator(recording).widgets(ownsConfig(ensureConfig())).start()
 	e.keepSetting("theirs")
 	e.widget("w", WidgetSpec{Mode: "ours"})
-	o.diagnoses("w", "FieldFight", "autoscaler keeps changing data.value of ConfigMap "+e.ns+"/w", "leave it out here")
+	o.diagnoses("w", "FieldFight", "autoscaler keeps changing data.value of ConfigMap "+e.NS+"/w", "leave it out here")
 	o.isBraked("w")
-	e.ok(o.reports("settle_diagnoses", 1))
+	e.OK(o.Reports("settle_diagnoses", 1))
 }
 
 func TestKeyThatNeverSettlesHasItsCycleNamed(t *testing.T) {
 	e := newEnv(t)
 	// Each of two widgets copies the other's counter, plus one.
 	o := e.operator(recording).widgets(settle.Controller[*Widget]{Reconcile: func(ctx context.Context, p *settle.Pass, w *Widget) error {
-		other, err := settle.Get[*Widget](ctx, p, e.key(w.Spec.Mode))
+		other, err := settle.Get[*Widget](ctx, p, e.Key(w.Spec.Mode))
 		if err == nil {
 			w.Status.Size = other.Status.Size + 1
 		}
@@ -110,18 +111,18 @@ func TestKeyThatNeverSettlesHasItsCycleNamed(t *testing.T) {
 	e.widget("a", WidgetSpec{Mode: "b"})
 	e.widget("b", WidgetSpec{Mode: "a"})
 	var looping string
-	e.eventually(func() error {
-		overview, err := o.inspect().Overview(e.ctx)
+	e.Eventually(func() error {
+		overview, err := o.inspect().Overview(e.Context())
 		if err != nil || len(overview.Value.Diagnoses) == 0 {
 			return errors.Join(err, errors.New("there is no diagnosis"))
 		}
 		looping = overview.Value.Diagnoses[0].Object.Name
 		return nil
 	})
-	e.ok(says(e.awaitEvent(looping, corev1.EventTypeWarning, "NeverSettles").Message,
-		"widget "+e.ns+"/a → writes Widget "+e.ns+"/a → widget "+e.ns+"/b", "widget "+e.ns+"/b → writes Widget "+e.ns+"/b → widget "+e.ns+"/a", "status.size"))
-	e.ok(says(o.log.String(), "Diagnosis: NeverSettles"))
-	e.ok(equal("open diagnoses", o.metric("settle_diagnoses", "NeverSettles") >= 1, true))
+	e.OK(harness.Says(e.awaitEvent(looping, corev1.EventTypeWarning, "NeverSettles").Message,
+		"widget "+e.NS+"/a → writes Widget "+e.NS+"/a → widget "+e.NS+"/b", "widget "+e.NS+"/b → writes Widget "+e.NS+"/b → widget "+e.NS+"/a", "status.size"))
+	e.OK(harness.Says(o.Log.String(), "Diagnosis: NeverSettles"))
+	e.OK(harness.Equal("open diagnoses", o.Metric("settle_diagnoses", "NeverSettles") >= 1, true))
 	o.isBraked(looping)
 }
 
@@ -132,7 +133,7 @@ func TestChangesThatWakeNothingAreDiagnosed(t *testing.T) {
 		w := e.widget("w", WidgetSpec{})
 		o.explains("w", "Outcome")
 		for i := range 3 {
-			e.patch(w, fmt.Sprintf(`{"metadata":{"labels":{"tier":"t%d"}}}`, i))
+			e.Patch(w, fmt.Sprintf(`{"metadata":{"labels":{"tier":"t%d"}}}`, i))
 		}
 		o.diagnoses("w", "ChangeIgnored", "Filter", "metadata.labels.tier")
 		o.explains("w", "Changes that woke nothing", `"t1" → "t2"`)
@@ -154,22 +155,22 @@ func TestChangesThatWakeNothingAreDiagnosed(t *testing.T) {
 		}).widgets(settle.Controller[*Widget]{Reconcile: noteConfig}).start()
 		hidden := e.configMap("c", "")
 		e.widget("w", WidgetSpec{Mode: "c"})
-		o.diagnoses("w", "ChangeIgnored", "ConfigMap "+e.ns+"/c, which exists", "cached=yes")
-		e.patch(hidden, `{"metadata":{"labels":{"cached":"yes"}}}`)
+		o.diagnoses("w", "ChangeIgnored", "ConfigMap "+e.NS+"/c, which exists", "cached=yes")
+		e.Patch(hidden, `{"metadata":{"labels":{"cached":"yes"}}}`)
 		o.awaitNoDiagnosis()
 	})
 	t.Run("RBAC", func(t *testing.T) {
 		e := newEnv(t)
-		e.grant("test.example.com", "widgets", "widgets/status")
-		e.grant("", "events")
+		e.Grant("test.example.com", "widgets", "widgets/status")
+		e.Grant("", "events")
 		cfg := e.cluster.Config()
-		cfg.Impersonate.UserName = e.ns
+		cfg.Impersonate.UserName = e.NS
 		o := e.operatorAs(cfg).widgets(settle.Controller[*Widget]{Reconcile: noteConfig})
-		e.eventually(func() error { return second(settle.List[*Widget](e.ctx, o.Client(), settle.InNamespace(e.ns))) })
+		e.Eventually(func() error { return second(settle.List[*Widget](e.Context(), o.Client(), settle.InNamespace(e.NS))) })
 		o.start()
 		e.widget("w", WidgetSpec{Mode: "c"})
 		o.diagnoses("w", "ChangeIgnored", "changes to any ConfigMap wake nothing", "grant the operator")
-		e.grant("", "configmaps")
+		e.Grant("", "configmaps")
 		o.awaitNoDiagnosis()
 	})
 	t.Run("a shard that no replica holds", func(t *testing.T) {
@@ -178,11 +179,11 @@ func TestChangesThatWakeNothingAreDiagnosed(t *testing.T) {
 		refused := o.Always(faults.Match{Resource: "leases"}, faults.Fail(http.StatusForbidden))
 		o.start()
 		w := e.widget("w", WidgetSpec{})
-		e.eventually(func() error {
-			e.patch(w, fmt.Sprintf(`{"spec":{"size":%d}}`, w.Spec.Size+1))
-			return o.reports("settle_diagnoses", 1)
+		e.Eventually(func() error {
+			e.Patch(w, fmt.Sprintf(`{"spec":{"size":%d}}`, w.Spec.Size+1))
+			return o.Reports("settle_diagnoses", 1)
 		})
-		o.diagnoses("w", "ChangeIgnored", "no replica is known to hold the Lease "+e.ns+"/operator")
+		o.diagnoses("w", "ChangeIgnored", "no replica is known to hold the Lease "+e.NS+"/operator")
 		refused.Lift()
 		o.awaitNoDiagnosis()
 	})
@@ -206,10 +207,10 @@ func TestStuckFinalizerIsDiagnosed(t *testing.T) {
 	e := newEnv(t)
 	o := e.operator().widgets(settle.Controller[*Widget]{Timeout: 2 * time.Second, Finalize: noteConfig}).start()
 	e.widget("w", WidgetSpec{Mode: "permission"})
-	e.ok(e.user.Delete(e.ctx, e.awaitReady("w")))
-	o.diagnoses("w", "StuckFinalizer", "operator.settle-k8s.github.io/widget in metadata.finalizers", "ConfigMap "+e.ns+"/permission")
+	e.OK(e.User.Delete(e.Context(), e.awaitReady("w")))
+	o.diagnoses("w", "StuckFinalizer", "operator.settle-k8s.github.io/widget in metadata.finalizers", "ConfigMap "+e.NS+"/permission")
 	e.configMap("permission", "")
-	awaitGone[*Widget](e, e.key("w"))
+	harness.AwaitGone[*Widget](e, e.Key("w"))
 	o.awaitNoDiagnosis()
 }
 
@@ -254,9 +255,9 @@ func TestBusyButHealthyControllersRaiseNothing(t *testing.T) {
 			e := newEnv(t)
 			o := e.operator().widgets(ownsConfig(reconcile)).start()
 			e.widget("w", WidgetSpec{})
-			await(e, e.key("w"), func(w *Widget) error {
-				e.ok(equal("diagnoses", strings.Count(o.log.String(), "Diagnosis"), 0))
-				return equal("steps", w.Status.Size, 60)
+			harness.Await(e, e.Key("w"), func(w *Widget) error {
+				e.OK(harness.Equal("diagnoses", strings.Count(o.Log.String(), "Diagnosis"), 0))
+				return harness.Equal("steps", w.Status.Size, 60)
 			})
 		})
 	}
@@ -267,10 +268,10 @@ func TestUserWhoKeepsEditingRaisesNothing(t *testing.T) {
 	o := e.operator().widgets(ownsConfig(ensureConfig())).start()
 	w := e.widget("w", WidgetSpec{})
 	for i := range 30 {
-		e.patch(w, fmt.Sprintf(`{"spec":{"mode":"m%d"}}`, i))
+		e.Patch(w, fmt.Sprintf(`{"spec":{"mode":"m%d"}}`, i))
 		e.awaitData("w", fmt.Sprintf("map[value:m%d]", i))
 	}
-	e.ok(equal("diagnoses", strings.Count(o.log.String(), "Diagnosis"), 0))
+	e.OK(harness.Equal("diagnoses", strings.Count(o.Log.String(), "Diagnosis"), 0))
 }
 
 func TestOrderlyExchangesRaiseNothing(t *testing.T) {
@@ -287,7 +288,7 @@ func TestOrderlyExchangesRaiseNothing(t *testing.T) {
 				}
 			},
 			func(o *operator, round int) {
-				o.env.ok(o.Wake("widget", o.env.key("w")))
+				o.env.OK(o.Wake("widget", o.env.Key("w")))
 				o.env.awaitData("w", fmt.Sprintf("map[value:%d]", round))
 			},
 		},
@@ -299,8 +300,8 @@ func TestOrderlyExchangesRaiseNothing(t *testing.T) {
 				}
 			},
 			func(o *operator, round int) {
-				w := &Widget{ObjectMeta: o.env.meta("w")}
-				o.env.patch(w, fmt.Sprintf(`{"status":{"note":"done %d"}}`, round), settle.Subresource(w, "status"))
+				w := &Widget{ObjectMeta: o.env.Meta("w")}
+				o.env.Patch(w, fmt.Sprintf(`{"status":{"note":"done %d"}}`, round), settle.Subresource(w, "status"))
 				o.env.awaitNote("w", fmt.Sprint("after ", round))
 			},
 		},
@@ -312,8 +313,8 @@ func TestOrderlyExchangesRaiseNothing(t *testing.T) {
 				}
 			},
 			func(o *operator, _ int) {
-				o.env.patch(&Widget{ObjectMeta: o.env.meta("w")}, `{"metadata":{"annotations":{"restart":"now"}}}`)
-				await(o.env, o.env.key("w"), func(w *Widget) error { return equal("request", w.Annotations["restart"], "") })
+				o.env.Patch(&Widget{ObjectMeta: o.env.Meta("w")}, `{"metadata":{"annotations":{"restart":"now"}}}`)
+				harness.Await(o.env, o.env.Key("w"), func(w *Widget) error { return harness.Equal("request", w.Annotations["restart"], "") })
 			},
 		},
 	} {
@@ -325,7 +326,7 @@ func TestOrderlyExchangesRaiseNothing(t *testing.T) {
 			e.awaitReady("w")
 			for range rounds {
 				c.provoke(o, int(round.Add(1)))
-				e.ok(equal("diagnoses", strings.Count(o.log.String(), "Diagnosis"), 0))
+				e.OK(harness.Equal("diagnoses", strings.Count(o.Log.String(), "Diagnosis"), 0))
 			}
 		})
 	}

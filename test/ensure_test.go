@@ -24,6 +24,7 @@ import (
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 type reconcileFunc = func(context.Context, *settle.Pass, *Widget) error
@@ -41,7 +42,7 @@ func ownsConfig(reconcile reconcileFunc) settle.Controller[*Widget] {
 
 func (e *env) awaitData(name, want string) *corev1.ConfigMap {
 	e.Helper()
-	return await(e, e.key(name), func(cm *corev1.ConfigMap) error { return equal("data", fmt.Sprint(cm.Data), want) })
+	return harness.Await(e, e.Key(name), func(cm *corev1.ConfigMap) error { return harness.Equal("data", fmt.Sprint(cm.Data), want) })
 }
 
 // mutateDeployments has a webhook on loopback rewrite the image of each Deployment in the namespace.
@@ -58,12 +59,12 @@ func (e *env) mutateDeployments() {
 		_ = json.NewEncoder(w).Encode(review)
 	}))
 	e.Cleanup(server.Close)
-	hook := create(e, &registrationv1.MutatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: e.ns},
+	hook := harness.Create(e, &registrationv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: e.NS},
 		Webhooks: []registrationv1.MutatingWebhook{{
 			Name:                    "mirror.example.com",
 			ClientConfig:            registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})},
-			NamespaceSelector:       &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: e.ns}},
+			NamespaceSelector:       &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: e.NS}},
 			SideEffects:             new(registrationv1.SideEffectClassNone),
 			AdmissionReviewVersions: []string{"v1"},
 			Rules: []registrationv1.RuleWithOperations{{
@@ -72,11 +73,11 @@ func (e *env) mutateDeployments() {
 			}},
 		}},
 	})
-	e.Cleanup(func() { _ = e.user.Delete(context.Background(), hook) })
-	e.eventually(func() error {
+	e.Cleanup(func() { _ = e.User.Delete(context.Background(), hook) })
+	e.Eventually(func() error {
 		probe := deployment("probe")
-		probe.Namespace = e.ns
-		return errors.Join(e.user.Create(e.ctx, probe, settle.DryRun()), equal("image", probe.Spec.Template.Spec.Containers[0].Image, "mirror/app"))
+		probe.Namespace = e.NS
+		return errors.Join(e.User.Create(e.Context(), probe, settle.DryRun()), harness.Equal("image", probe.Spec.Template.Spec.Containers[0].Image, "mirror/app"))
 	})
 }
 
@@ -114,17 +115,17 @@ func TestEnsureWritesOnceAndStillRepairsDrift(t *testing.T) {
 	first := e.operator().widgets(controller).start()
 	e.awaitReady("w")
 	first.rerun("w")
-	e.ok(errors.Join(equal("writes: four children and a status", len(first.writes()), 5), first.stop()))
+	e.OK(errors.Join(harness.Equal("writes: four children and a status", len(first.Writes()), 5), first.Stop()))
 
 	o := e.operator().widgets(controller).start()
 	o.rerun("w")
-	e.ok(equal("writes after a restart", fmt.Sprint(o.writes()), "[]"))
+	e.OK(harness.Equal("writes after a restart", fmt.Sprint(o.Writes()), "[]"))
 
-	d, service, secret := &appsv1.Deployment{ObjectMeta: e.meta("d")}, &corev1.Service{ObjectMeta: e.meta("s")}, &corev1.Secret{ObjectMeta: e.meta("s")}
-	e.patch(d, `{"metadata":{"labels":{"theirs":"kept"}},"spec":{"replicas":3}}`)
-	e.eventually(func() error { return listed[*appsv1.Deployment](e, o.Client(), "d", matching("theirs", "kept")) })
+	d, service, secret := &appsv1.Deployment{ObjectMeta: e.Meta("d")}, &corev1.Service{ObjectMeta: e.Meta("s")}, &corev1.Secret{ObjectMeta: e.Meta("s")}
+	e.Patch(d, `{"metadata":{"labels":{"theirs":"kept"}},"spec":{"replicas":3}}`)
+	e.Eventually(func() error { return listed[*appsv1.Deployment](e, o.Client(), "d", matching("theirs", "kept")) })
 	o.rerun("w")
-	e.ok(equal("writes for others' fields", fmt.Sprint(o.writes()), "[]"))
+	e.OK(harness.Equal("writes for others' fields", fmt.Sprint(o.Writes()), "[]"))
 
 	const pod = "/spec/template/spec"
 	for _, drift := range []struct {
@@ -143,36 +144,36 @@ func TestEnsureWritesOnceAndStillRepairsDrift(t *testing.T) {
 		{secret, `{"op":"replace","path":"/metadata/managedFields","value":[{}]}`},
 	} {
 		o.ClearLog()
-		e.ok(e.user.Patch(e.ctx, drift.obj, types.JSONPatchType, []byte("["+drift.patch+"]")))
-		e.eventually(func() error { return equal("repaired "+drift.patch, len(o.writes()) > 0, true) })
+		e.OK(e.User.Patch(e.Context(), drift.obj, types.JSONPatchType, []byte("["+drift.patch+"]")))
+		e.Eventually(func() error { return harness.Equal("repaired "+drift.patch, len(o.Writes()) > 0, true) })
 		o.rerun("w")
 		stored := o.Requests(faults.Match{Verb: faults.Write, If: func(r faults.Request) bool { return r.Resource != "events" && r.Code == http.StatusOK }})
-		e.ok(equal("writes for "+drift.patch, len(stored), 1))
+		e.OK(harness.Equal("writes for "+drift.patch, len(stored), 1))
 	}
-	d = await[*appsv1.Deployment](e, e.key("d"), nil)
+	d = harness.Await[*appsv1.Deployment](e, e.Key("d"), nil)
 	spec := d.Spec.Template.Spec
-	e.ok(equal("deployment", fmt.Sprint(d.Labels, *d.Spec.Replicas, len(spec.Tolerations), len(spec.Volumes), spec.Containers[0].Env[0].Value), "map[theirs:kept] 3 1 11"))
-	e.ok(equal("secret", string(await[*corev1.Secret](e, e.key("s"), nil).Data["value"]), "plain"))
+	e.OK(harness.Equal("deployment", fmt.Sprint(d.Labels, *d.Spec.Replicas, len(spec.Tolerations), len(spec.Volumes), spec.Containers[0].Env[0].Value), "map[theirs:kept] 3 1 11"))
+	e.OK(harness.Equal("secret", string(harness.Await[*corev1.Secret](e, e.Key("s"), nil).Data["value"]), "plain"))
 }
 
 func TestEnsureTakesOverFromAFormerManager(t *testing.T) {
 	e := newEnv(t)
 	w := e.widget("w", WidgetSpec{Mode: "new"})
-	legacy := &corev1.ConfigMap{ObjectMeta: e.meta("w"), Data: map[string]string{"value": "old", "dropped": "x"}}
+	legacy := &corev1.ConfigMap{ObjectMeta: e.Meta("w"), Data: map[string]string{"value": "old", "dropped": "x"}}
 	legacy.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(w, widgetKind())}
 	former := e.operator(func(o *settle.Options) { o.Name = "legacy" }).Client()
-	e.ok(former.Create(e.ctx, legacy))
-	e.ok(former.Apply(e.ctx, &corev1.ConfigMap{ObjectMeta: e.meta("w"), Data: map[string]string{"applied": "x"}}))
-	e.patch(legacy, `{"data":{"theirs":"kept"}}`)
+	e.OK(former.Create(e.Context(), legacy))
+	e.OK(former.Apply(e.Context(), &corev1.ConfigMap{ObjectMeta: e.Meta("w"), Data: map[string]string{"applied": "x"}}))
+	e.Patch(legacy, `{"data":{"theirs":"kept"}}`)
 
 	controller := ownsConfig(ensureConfig())
 	controller.FormerFieldManagers = []string{"legacy"}
 	o := e.operator().widgets(controller).start()
-	e.ok(equal("UID", e.awaitData("w", "map[theirs:kept value:new]").UID, legacy.UID))
+	e.OK(harness.Equal("UID", e.awaitData("w", "map[theirs:kept value:new]").UID, legacy.UID))
 	e.awaitReady("w")
 	o.ClearLog()
 	o.rerun("w")
-	e.ok(equal("later writes", len(o.writes()), 0))
+	e.OK(harness.Equal("later writes", len(o.Writes()), 0))
 }
 
 func TestEnsureRefusesWhatIsNotItsOwn(t *testing.T) {
@@ -183,19 +184,19 @@ func TestEnsureRefusesWhatIsNotItsOwn(t *testing.T) {
 		}
 		return ensureConfig()(ctx, p, w)
 	})).start()
-	e.ok(listed[*corev1.ConfigMap](e, o.Client(), ""))
+	e.OK(listed[*corev1.ConfigMap](e, o.Client(), ""))
 	o.Always(faults.Match{Resource: "configmaps"}, faults.HoldEvents()) // the cache does not even know of them
 
 	e.configMap("unowned", "theirs")
 	w := e.widget("unowned", WidgetSpec{Mode: "mine"})
 	e.awaitCondition("unowned", "Blocked", metav1.ConditionTrue, "NotOwned", "was not made for Widget", "adopt it")
 	e.awaitData("unowned", "map[value:theirs]")
-	e.patch(w, `{"spec":{"size":1}}`)
-	e.ok(equal("adopted", metav1.IsControlledBy(e.awaitData("unowned", "map[value:mine]"), w), true))
+	e.Patch(w, `{"spec":{"size":1}}`)
+	e.OK(harness.Equal("adopted", metav1.IsControlledBy(e.awaitData("unowned", "map[value:mine]"), w), true))
 
-	taken := &corev1.ConfigMap{ObjectMeta: e.meta("taken")}
+	taken := &corev1.ConfigMap{ObjectMeta: e.Meta("taken")}
 	taken.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(w, widgetKind())}
-	create(e, taken)
+	harness.Create(e, taken)
 	e.widget("taken", WidgetSpec{Size: 1})
 	e.awaitCondition("taken", "Blocked", metav1.ConditionTrue, "OwnedByAnother", "Widget unowned")
 }
@@ -210,9 +211,9 @@ func TestEnsureDoesNotOverwriteWhatThePassThoughtAbsent(t *testing.T) {
 	}))
 	w := e.widget("w", WidgetSpec{Mode: "a second password"})
 	o.Once(faults.Match{Verb: "patch", Resource: "configmaps"}, faults.Before(func(faults.Request) {
-		first := &corev1.ConfigMap{ObjectMeta: e.meta("w"), Data: map[string]string{"value": "the password"}}
+		first := &corev1.ConfigMap{ObjectMeta: e.Meta("w"), Data: map[string]string{"value": "the password"}}
 		first.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(w, widgetKind())}
-		create(e, first)
+		harness.Create(e, first)
 	}))
 	o.start()
 	e.awaitReady("w")
@@ -231,12 +232,12 @@ func TestImmutableChangeStallsOrReplaces(t *testing.T) {
 	w := e.widget("w", WidgetSpec{Mode: "a"})
 	original := e.awaitData("w", "map[a:]")
 
-	e.patch(w, `{"spec":{"mode":"b"}}`)
+	e.Patch(w, `{"spec":{"mode":"b"}}`)
 	e.awaitCondition("w", "Stalled", metav1.ConditionTrue, "ImmutableField", "field is immutable")
-	e.patch(w, `{"spec":{"mode":"not a key","size":1}}`)
+	e.Patch(w, `{"spec":{"mode":"not a key","size":1}}`)
 	e.awaitCondition("w", "Degraded", metav1.ConditionTrue, "Error", "not a key")
-	e.ok(equal("kept, as its replacement is invalid", e.awaitData("w", "map[a:]").UID, original.UID))
-	e.patch(w, `{"spec":{"mode":"b"}}`)
+	e.OK(harness.Equal("kept, as its replacement is invalid", e.awaitData("w", "map[a:]").UID, original.UID))
+	e.Patch(w, `{"spec":{"mode":"b"}}`)
 	e.awaitReady("w")
 	e.awaitData("w", "map[b:]")
 }
@@ -253,7 +254,7 @@ func TestPruneDeletesOnlyWhatItOnceEnsured(t *testing.T) {
 			case "created":
 				errs = append(errs, p.Own(child), p.Create(ctx, child))
 			case "get":
-				_, err := settle.Get[*corev1.ConfigMap](ctx, p, e.key("fetched"))
+				_, err := settle.Get[*corev1.ConfigMap](ctx, p, e.Key("fetched"))
 				errs = append(errs, err)
 			case "fail":
 				_, _ = settle.Get[*corev1.ConfigMap](ctx, p, settle.Key{Namespace: "uncached", Name: "x"})
@@ -263,20 +264,20 @@ func TestPruneDeletesOnlyWhatItOnceEnsured(t *testing.T) {
 		}
 		return errors.Join(append(errs, p.Prune(ctx))...)
 	}))
-	e.ok(settle.Register(o.Manager, settle.Controller[*Widget]{Name: "second", Owns: []settle.Object{&corev1.ConfigMap{}}, Reconcile: ensureConfig()}))
+	e.OK(settle.Register(o.Manager, settle.Controller[*Widget]{Name: "second", Owns: []settle.Object{&corev1.ConfigMap{}}, Reconcile: ensureConfig()}))
 	o.start()
 	w := e.widget("w", WidgetSpec{Mode: "wanted dropped fetched retained created"})
 	children := func(want string) error {
-		return listed[*corev1.ConfigMap](e, e.user, want, settle.InNamespace(e.ns), settle.OwnedBy(w))
+		return listed[*corev1.ConfigMap](e, e.User, want, settle.InNamespace(e.NS), settle.OwnedBy(w))
 	}
-	e.eventually(func() error { return children("created dropped fetched retained w wanted") })
+	e.Eventually(func() error { return children("created dropped fetched retained w wanted") })
 
-	e.patch(w, `{"spec":{"mode":"fail"}}`)
+	e.Patch(w, `{"spec":{"mode":"fail"}}`)
 	e.awaitCondition("w", "Degraded", metav1.ConditionTrue, "OutsideCache", "not pruning")
-	e.ok(children("created dropped fetched retained w wanted"))
-	e.patch(w, `{"spec":{"mode":"wanted get"}}`)
+	e.OK(children("created dropped fetched retained w wanted"))
+	e.Patch(w, `{"spec":{"mode":"wanted get"}}`)
 	e.awaitReady("w")
-	e.ok(children("created fetched retained w wanted"))
+	e.OK(children("created fetched retained w wanted"))
 }
 
 func TestEnsureLooksAgainAtAnObstacleThatNoWatchShows(t *testing.T) {
@@ -290,7 +291,7 @@ func TestEnsureLooksAgainAtAnObstacleThatNoWatchShows(t *testing.T) {
 	obstacle := e.configMap("w", "theirs")
 	e.widget("w", WidgetSpec{})
 	e.awaitCondition("w", "Blocked", metav1.ConditionTrue, "NotOwned")
-	e.ok(e.user.Delete(e.ctx, obstacle))
+	e.OK(e.User.Delete(e.Context(), obstacle))
 	e.awaitReady("w")
 }
 
@@ -300,7 +301,7 @@ func TestEnsureLeavesTheOwnerToOtherGoroutines(t *testing.T) {
 		Owns: []settle.Object{&rbacv1.ClusterRole{}},
 		Reconcile: func(ctx context.Context, p *settle.Pass, w *Widget) error {
 			before := fmt.Sprint(w.ObjectMeta)
-			err := p.Ensure(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.ns}})
+			err := p.Ensure(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.NS}})
 			if after := fmt.Sprint(w.ObjectMeta); after != before {
 				t.Errorf("Ensure changed the owner from %s to %s", before, after)
 			}
@@ -308,22 +309,22 @@ func TestEnsureLeavesTheOwnerToOtherGoroutines(t *testing.T) {
 		},
 	}).start()
 	e.widget("w", WidgetSpec{})
-	e.ok(equal("finalizers", len(e.awaitReady("w").Finalizers), 1))
+	e.OK(harness.Equal("finalizers", len(e.awaitReady("w").Finalizers), 1))
 }
 
 func TestForbiddenNamespaceDoesNotBlockPruningInAnother(t *testing.T) {
 	e := newEnv(t)
-	closed := e.namespace()
+	closed := e.NewNamespace()
 	o := e.operator(func(o *settle.Options) { o.Namespaces = append(o.Namespaces, closed) })
 	o.Always(faults.Match{If: func(r faults.Request) bool { return r.Namespace == closed }}, faults.Fail(http.StatusForbidden))
 	o.widgets(ownsConfig(func(ctx context.Context, p *settle.Pass, w *Widget) error {
-		return errors.Join(p.Ensure(ctx, &corev1.ConfigMap{ObjectMeta: e.meta(w.Spec.Mode)}), p.Prune(ctx))
+		return errors.Join(p.Ensure(ctx, &corev1.ConfigMap{ObjectMeta: e.Meta(w.Spec.Mode)}), p.Prune(ctx))
 	})).start()
 	w := e.widget("w", WidgetSpec{Mode: "old"})
 	e.awaitReady("w")
-	e.patch(w, `{"spec":{"mode":"new"}}`)
+	e.Patch(w, `{"spec":{"mode":"new"}}`)
 	e.awaitReady("w")
-	e.ok(absent[*corev1.ConfigMap](e, e.user, e.key("old")))
+	e.OK(harness.Absent[*corev1.ConfigMap](e, e.User, e.Key("old")))
 }
 
 func TestChildThatDriftsOutOfTheSelectorIsRepaired(t *testing.T) {
@@ -338,9 +339,9 @@ func TestChildThatDriftsOutOfTheSelectorIsRepaired(t *testing.T) {
 	e.widget("w", WidgetSpec{})
 	e.awaitReady("w")
 
-	e.patch(child, `{"metadata":{"labels":null}}`)
-	repaired := await(e, e.key("w"), func(c *corev1.ConfigMap) error { return equal("label", c.Labels["mine"], "yes") })
-	e.ok(equal("UID", repaired.UID, child.UID))
+	e.Patch(child, `{"metadata":{"labels":null}}`)
+	repaired := harness.Await(e, e.Key("w"), func(c *corev1.ConfigMap) error { return harness.Equal("label", c.Labels["mine"], "yes") })
+	e.OK(harness.Equal("UID", repaired.UID, child.UID))
 }
 
 func TestClusterScopedChildGetsNoNamespacedOwner(t *testing.T) {
@@ -348,7 +349,7 @@ func TestClusterScopedChildGetsNoNamespacedOwner(t *testing.T) {
 	e.operator().widgets(settle.Controller[*Widget]{
 		Owns: []settle.Object{&rbacv1.ClusterRole{}},
 		Reconcile: func(ctx context.Context, p *settle.Pass, _ *Widget) error {
-			role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.ns}}
+			role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.NS}}
 			if err := p.Own(role); err != nil {
 				return err
 			}
@@ -357,17 +358,17 @@ func TestClusterScopedChildGetsNoNamespacedOwner(t *testing.T) {
 	}).start()
 	e.widget("w", WidgetSpec{})
 	e.awaitCondition("w", "Degraded", metav1.ConditionTrue, "Error", "use Ensure")
-	e.ok(absent[*rbacv1.ClusterRole](e, e.user, settle.Key{Name: e.ns}))
+	e.OK(harness.Absent[*rbacv1.ClusterRole](e, e.User, settle.Key{Name: e.NS}))
 }
 
 func TestChildWaitsForItsNamespace(t *testing.T) {
 	e := newEnv(t)
-	later := metav1.ObjectMeta{Namespace: e.ns + "-later", Name: "child"}
-	e.operator(func(o *settle.Options) { o.Namespaces = []string{e.ns, later.Namespace} }).widgets(ownsConfig(func(ctx context.Context, p *settle.Pass, _ *Widget) error {
+	later := metav1.ObjectMeta{Namespace: e.NS + "-later", Name: "child"}
+	e.operator(func(o *settle.Options) { o.Namespaces = []string{e.NS, later.Namespace} }).widgets(ownsConfig(func(ctx context.Context, p *settle.Pass, _ *Widget) error {
 		return p.Ensure(ctx, &corev1.ConfigMap{ObjectMeta: later})
 	})).start()
 	e.widget("w", WidgetSpec{})
 	e.awaitCondition("w", "Blocked", metav1.ConditionTrue, "NamespaceNotFound", later.Namespace)
-	create(e, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: later.Namespace}})
+	harness.Create(e, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: later.Namespace}})
 	e.awaitReady("w")
 }

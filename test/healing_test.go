@@ -3,7 +3,6 @@ package test
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -12,24 +11,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/rest"
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/sim/faults"
-	"github.com/settle-k8s/settle/internal/sim/simulator"
+	"github.com/settle-k8s/settle/test/harness"
 )
-
-// simulatedEnv is newEnv for a synctest bubble. Operators take the config.
-func simulatedEnv(t *testing.T) (*env, *rest.Config) {
-	server, err := simulator.New(simulator.Options{})
-	e := &env{T: t, ctx: t.Context(), ns: "default"}
-	e.ok(err)
-	t.Cleanup(server.Close)
-	user, err := settle.NewManager(server.Config(), settle.Options{Name: "user", Logger: slog.New(slog.DiscardHandler)})
-	e.ok(err)
-	e.user = user.Client()
-	return e, server.Config()
-}
 
 // It runs on a fake clock, so that every backoff has reached its cap and the bound is exact.
 func TestFaultsHealWithinThirtySeconds(t *testing.T) {
@@ -48,19 +34,19 @@ func TestFaultsHealWithinThirtySeconds(t *testing.T) {
 				e, cfg := simulatedEnv(t)
 				e.configMap("c", "")
 				o := e.operatorAs(cfg)
-				e.ok(settle.Register(o.Manager, settle.Controller[*corev1.ConfigMap]{
+				e.OK(settle.Register(o.Manager, settle.Controller[*corev1.ConfigMap]{
 					Name: "config", Owns: []settle.Object{&corev1.Secret{}},
 					Reconcile: func(ctx context.Context, p *settle.Pass, cm *corev1.ConfigMap) error {
-						return p.Ensure(ctx, &corev1.Secret{ObjectMeta: e.meta(cm.Name)})
+						return p.Ensure(ctx, &corev1.Secret{ObjectMeta: e.Meta(cm.Name)})
 					},
 				}))
 				rule := o.Always(fault.Match, fault.Fault)
 				o.start()
 				time.Sleep(20 * time.Minute)
-				e.ok(absent[*corev1.Secret](e, e.user, e.key("c")))
+				e.OK(harness.Absent[*corev1.Secret](e, e.User, e.Key("c")))
 				rule.Lift()
 				time.Sleep(30 * time.Second)
-				e.ok(second(settle.Get[*corev1.Secret](e.ctx, e.user, e.key("c"))))
+				e.OK(second(settle.Get[*corev1.Secret](e.Context(), e.User, e.Key("c"))))
 			})
 		})
 	}
@@ -71,7 +57,7 @@ func TestOutageDoesNotMakeARefusedKindReadable(t *testing.T) {
 		e, cfg := simulatedEnv(t)
 		o := e.operatorAs(cfg)
 		var refused atomic.Bool
-		e.ok(settle.RegisterTask(o.Manager, settle.Task{Name: "tolerant", Run: func(ctx context.Context, p *settle.Pass) error {
+		e.OK(settle.RegisterTask(o.Manager, settle.Task{Name: "tolerant", Run: func(ctx context.Context, p *settle.Pass) error {
 			refused.Store(apierrors.IsForbidden(second(settle.List[*corev1.ConfigMap](ctx, p))))
 			return nil
 		}}))
@@ -81,12 +67,12 @@ func TestOutageDoesNotMakeARefusedKindReadable(t *testing.T) {
 		for _, code := range []int{http.StatusForbidden, http.StatusServiceUnavailable} {
 			rule := o.Always(configMaps, faults.Fail(code))
 			time.Sleep(2 * time.Minute)
-			e.ok(o.Wake("tolerant", settle.Key{}))
+			e.OK(o.Wake("tolerant", settle.Key{}))
 			synctest.Wait()
-			e.ok(equal(fmt.Sprint("refused, while the server answers ", code), refused.Load(), true))
+			e.OK(harness.Equal(fmt.Sprint("refused, while the server answers ", code), refused.Load(), true))
 			rule.Lift()
 		}
 		time.Sleep(30 * time.Second)
-		e.ok(equal("refused, once it has recovered", refused.Load(), false))
+		e.OK(harness.Equal("refused, once it has recovered", refused.Load(), false))
 	})
 }

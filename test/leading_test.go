@@ -19,6 +19,7 @@ import (
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // A test that waits for a Lease to expire takes a short one. Any other takes one that a busy machine cannot lose.
@@ -28,17 +29,12 @@ const (
 )
 
 func (e *env) elected(duration time.Duration) func(*settle.Options) {
-	return func(o *settle.Options) { o.LeaderElection, o.LeaseNamespace, o.LeaseDuration = true, e.ns, duration }
+	return func(o *settle.Options) { o.LeaderElection, o.LeaseNamespace, o.LeaseDuration = true, e.NS, duration }
 }
 
 func (e *env) lease() *coordinationv1.Lease {
 	e.Helper()
-	return await[*coordinationv1.Lease](e, e.key("operator"), nil)
-}
-
-func (o *operator) awaitLog(phrases ...string) {
-	o.env.Helper()
-	o.env.eventually(func() error { return says(o.log.String(), phrases...) })
+	return harness.Await[*coordinationv1.Lease](e, e.Key("operator"), nil)
 }
 
 // signs makes a pass put its replica's name in status.
@@ -57,38 +53,38 @@ func TestCleanShutdownDrainsAndThenHandsOver(t *testing.T) {
 		<-finish
 		return ensureConfig()(ctx, p, w)
 	}))
-	e.ok(leader.GoAsLeader("notice", func(ctx context.Context) error { <-ctx.Done(); close(stopping); return nil }))
+	e.OK(leader.GoAsLeader("notice", func(ctx context.Context) error { <-ctx.Done(); close(stopping); return nil }))
 	leader.start()
 	w := e.widget("w", WidgetSpec{Mode: "from the leader"})
-	receive(e, entered)
+	harness.Receive(e, entered)
 
 	standby := e.operator(e.elected(longLease)).widgets(signs("standby")).start()
-	standby.awaitLog("Waiting for a Lease", "is held by")
-	sees(standby, w)
+	standby.AwaitLog("Waiting for a Lease", "is held by")
+	harness.Sees(standby, w)
 	stopped := make(chan error, 1)
-	go func() { stopped <- leader.stop() }()
-	receive(e, stopping)
+	go func() { stopped <- leader.Stop() }()
+	harness.Receive(e, stopping)
 	draining := e.lease()
-	await(e, e.key("operator"), func(l *coordinationv1.Lease) error {
-		return equal("renewed while draining", l.Spec.RenewTime.After(draining.Spec.RenewTime.Time), true)
+	harness.Await(e, e.Key("operator"), func(l *coordinationv1.Lease) error {
+		return harness.Equal("renewed while draining", l.Spec.RenewTime.After(draining.Spec.RenewTime.Time), true)
 	})
-	e.ok(equal("the standby's passes", standby.passes.of("w"), 0))
+	e.OK(harness.Equal("the standby's passes", standby.passes.Of("w"), 0))
 
 	standby.ClearLog()
 	close(finish)
-	e.ok(receive(e, stopped))
+	e.OK(harness.Receive(e, stopped))
 	e.awaitData("w", "map[value:from the leader]")
 	e.awaitNote("w", "standby")
-	e.ok(says(leader.log.String(), "it was released"))
-	e.ok(equal("transitions", *e.lease().Spec.LeaseTransitions, 1))
-	e.ok(equal("the standby's cold starts", len(standby.Requests(faults.Match{Resource: "widgets", If: isStreamingList})), 0))
+	e.OK(harness.Says(leader.Log.String(), "it was released"))
+	e.OK(harness.Equal("transitions", *e.lease().Spec.LeaseTransitions, 1))
+	e.OK(harness.Equal("the standby's cold starts", len(standby.Requests(faults.Match{Resource: "widgets", If: isStreamingList})), 0))
 }
 
 func TestLosingTheLeaseCancelsThePassAndRefusesItsWrites(t *testing.T) {
 	for name, lose := range map[string]func(*operator) (restore func()){
 		"renewals are blocked": func(o *operator) func() { return o.Always(faults.Match{Resource: "leases"}, faults.Block()).Lift },
 		"the Lease is deleted": func(o *operator) func() {
-			o.env.ok(o.env.user.Delete(o.env.ctx, o.env.lease()))
+			o.env.OK(o.env.User.Delete(o.env.Context(), o.env.lease()))
 			return func() {}
 		},
 	} {
@@ -103,21 +99,21 @@ func TestLosingTheLeaseCancelsThePassAndRefusesItsWrites(t *testing.T) {
 				close(entered)
 				<-ctx.Done()
 				w.Status.Note = "too late"
-				refusal <- p.Create(context.WithoutCancel(ctx), &corev1.ConfigMap{ObjectMeta: e.meta("late")})
+				refusal <- p.Create(context.WithoutCancel(ctx), &corev1.ConfigMap{ObjectMeta: e.Meta("late")})
 				return nil
 			}})
-			e.ok(o.GoAsLeader("count", func(ctx context.Context) error { terms.Add(1); <-ctx.Done(); return ctx.Err() }))
+			e.OK(o.GoAsLeader("count", func(ctx context.Context) error { terms.Add(1); <-ctx.Done(); return ctx.Err() }))
 			o.start()
 			e.widget("w", WidgetSpec{})
-			receive(e, entered)
+			harness.Receive(e, entered)
 			restore := lose(o)
-			fails(t, receive(e, refusal), "no longer holds the Lease")
+			harness.Fails(t, harness.Receive(e, refusal), "no longer holds the Lease")
 			restore()
 
-			e.ok(equal("note", e.awaitReady("w").Status.Note, ""))
-			e.ok(absent[*corev1.ConfigMap](e, e.user, e.key("late")))
-			e.eventually(func() error { return equal("has led again", terms.Load() >= 2, true) })
-			e.ok(o.stop())
+			e.OK(harness.Equal("note", e.awaitReady("w").Status.Note, ""))
+			e.OK(harness.Absent[*corev1.ConfigMap](e, e.User, e.Key("late")))
+			e.Eventually(func() error { return harness.Equal("has led again", terms.Load() >= 2, true) })
+			e.OK(o.Stop())
 		})
 	}
 }
@@ -129,11 +125,11 @@ func TestRenewalsDoNotWaitForTheRateLimit(t *testing.T) {
 	o := e.operatorAs(cfg, e.elected(15*time.Second))
 	const writes = 2000
 	var queued, done atomic.Int32
-	e.ok(o.GoAsLeader("flood", func(ctx context.Context) error {
+	e.OK(o.GoAsLeader("flood", func(ctx context.Context) error {
 		for range writes {
 			go func() {
 				queued.Add(1)
-				_ = o.Client().Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: e.ns, GenerateName: "flood-"}})
+				_ = o.Client().Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: e.NS, GenerateName: "flood-"}})
 				done.Add(1)
 			}()
 		}
@@ -141,14 +137,14 @@ func TestRenewalsDoNotWaitForTheRateLimit(t *testing.T) {
 		return nil
 	}))
 	o.start()
-	e.eventually(func() error { return equal("writes queued", queued.Load(), writes) })
+	e.Eventually(func() error { return harness.Equal("writes queued", queued.Load(), writes) })
 	o.ClearLog()
-	e.eventually(func() error {
+	e.Eventually(func() error {
 		renewals := o.Requests(faults.Match{Verb: "update", Resource: "leases", If: func(r faults.Request) bool { return r.Code == http.StatusOK }})
-		return equal("has renewed for longer than its deadline", len(renewals) >= 6, true)
+		return harness.Equal("has renewed for longer than its deadline", len(renewals) >= 6, true)
 	})
-	e.ok(equal("most writes still wait", done.Load() < writes/2, true))
-	e.ok(equal("has lost the Lease", says(o.log.String(), "Gave up the Lease") == nil, false))
+	e.OK(harness.Equal("most writes still wait", done.Load() < writes/2, true))
+	e.OK(harness.Equal("has lost the Lease", harness.Says(o.Log.String(), "Gave up the Lease") == nil, false))
 }
 
 func TestLeaseIsNotReleasedWhileAPassRuns(t *testing.T) {
@@ -162,10 +158,10 @@ func TestLeaseIsNotReleasedWhileAPassRuns(t *testing.T) {
 		return nil
 	}}).start()
 	e.widget("w", WidgetSpec{})
-	receive(e, entered)
+	harness.Receive(e, entered)
 	holder := *e.lease().Spec.HolderIdentity
-	fails(t, o.stop(), "cancelled", e.ns+"/w")
-	e.ok(equal("holder", *e.lease().Spec.HolderIdentity, holder))
+	harness.Fails(t, o.Stop(), "cancelled", e.NS+"/w")
+	e.OK(harness.Equal("holder", *e.lease().Spec.HolderIdentity, holder))
 }
 
 func TestNewLeaderSeesAllThatTheOldOneWrote(t *testing.T) {
@@ -174,27 +170,27 @@ func TestNewLeaderSeesAllThatTheOldOneWrote(t *testing.T) {
 	w := e.widget("w", WidgetSpec{Size: 3})
 	e.awaitReady("w")
 	standby := e.operator(e.elected(longLease)).widgets(ownsConfig(keepCount)).start()
-	doomed, err := settle.List[*corev1.ConfigMap](e.ctx, standby.Client(), settle.OwnedBy(w))
-	e.ok(errors.Join(err, equal("children", len(doomed), 3)))
-	sees(standby, e.awaitReady("w"))
+	doomed, err := settle.List[*corev1.ConfigMap](e.Context(), standby.Client(), settle.OwnedBy(w))
+	e.OK(errors.Join(err, harness.Equal("children", len(doomed), 3)))
+	harness.Sees(standby, e.awaitReady("w"))
 
 	// Held for good, which is worse than any lag.
 	held := standby.Always(faults.Match{}, faults.HoldEvents())
-	e.ok(e.user.Delete(e.ctx, doomed[0]))
-	e.patch(w, `{"spec":{"size":5}}`)
-	e.eventually(func() error {
-		return equal("the leader's creates", len(leader.Requests(faults.Match{Verb: "create", Resource: "configmaps"})), 6)
+	e.OK(e.User.Delete(e.Context(), doomed[0]))
+	e.Patch(w, `{"spec":{"size":5}}`)
+	e.Eventually(func() error {
+		return harness.Equal("the leader's creates", len(leader.Requests(faults.Match{Verb: "create", Resource: "configmaps"})), 6)
 	})
 	e.awaitReady("w")
-	e.ok(leader.stop())
+	e.OK(leader.Stop())
 
-	e.eventually(func() error { return equal("the new leader has run", standby.passes.of("w") > 0, true) })
-	children, err := settle.List[*corev1.ConfigMap](e.ctx, e.user, settle.InNamespace(e.ns), settle.OwnedBy(w))
-	e.ok(err)
-	e.ok(listed[*corev1.ConfigMap](e, standby.Client(), names(children), settle.OwnedBy(w)))
+	e.Eventually(func() error { return harness.Equal("the new leader has run", standby.passes.Of("w") > 0, true) })
+	children, err := settle.List[*corev1.ConfigMap](e.Context(), e.User, settle.InNamespace(e.NS), settle.OwnedBy(w))
+	e.OK(err)
+	e.OK(listed[*corev1.ConfigMap](e, standby.Client(), names(children), settle.OwnedBy(w)))
 	held.Lift()
 	standby.rerun("w")
-	e.ok(equal("its writes to children", len(standby.Requests(faults.Match{Verb: faults.Write, Resource: "configmaps"})), 0))
+	e.OK(harness.Equal("its writes to children", len(standby.Requests(faults.Match{Verb: faults.Write, Resource: "configmaps"})), 0))
 }
 
 // A rival is client-go's elector, as controller-runtime runs it.
@@ -207,18 +203,18 @@ type rival struct {
 func (e *env) rival(lead func(context.Context)) *rival {
 	r := &rival{Injector: faults.New(), led: make(chan struct{})}
 	client, err := kubernetes.NewForConfig(r.Wrap(e.cluster.Config()))
-	e.ok(err)
+	e.OK(err)
 	ended := make(chan struct{})
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock:          &resourcelock.LeaseLock{LeaseMeta: e.meta("operator"), Client: client.CoordinationV1(), LockConfig: resourcelock.ResourceLockConfig{Identity: "client-go"}},
+		Lock:          &resourcelock.LeaseLock{LeaseMeta: e.Meta("operator"), Client: client.CoordinationV1(), LockConfig: resourcelock.ResourceLockConfig{Identity: "client-go"}},
 		LeaseDuration: 2 * shortLease, RenewDeadline: shortLease, RetryPeriod: 500 * time.Millisecond,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(ctx context.Context) { close(r.led); lead(ctx) },
 			OnStoppedLeading: func() {},
 		},
 	})
-	e.ok(err)
-	ctx, cancel := context.WithCancel(e.ctx)
+	e.OK(err)
+	ctx, cancel := context.WithCancel(e.Context())
 	go func() { elector.Run(ctx); close(ended) }()
 	r.stop = func() { cancel(); <-ended }
 	e.Cleanup(r.stop)
@@ -236,54 +232,54 @@ func TestMixedPairWithClientGoNeverHasTwoLeaders(t *testing.T) {
 		leaders.Add(-1)
 	}
 	old := e.rival(lead)
-	receive(e, old.led)
+	harness.Receive(e, old.led)
 	o := e.operator(e.elected(shortLease))
-	e.ok(o.GoAsLeader("lead", func(ctx context.Context) error { ourTerms.Add(1); lead(ctx); return nil }))
+	e.OK(o.GoAsLeader("lead", func(ctx context.Context) error { ourTerms.Add(1); lead(ctx); return nil }))
 	o.start()
-	o.awaitLog("is held by client-go")
+	o.AwaitLog("is held by client-go")
 	weLead := func(after int32) {
-		e.eventually(func() error { return equal("settle leads", ourTerms.Load() > after, true) })
+		e.Eventually(func() error { return harness.Equal("settle leads", ourTerms.Load() > after, true) })
 	}
 
 	old.Always(faults.Match{}, faults.Block()) // its Lease is longer than ours, and it is that one which counts
 	weLead(0)
 	cutOff := o.Always(faults.Match{Resource: "leases"}, faults.Block())
 	second := e.rival(lead)
-	receive(e, second.led)
+	harness.Receive(e, second.led)
 	terms := ourTerms.Load()
 	cutOff.Lift()
 	second.stop()
 	weLead(terms)
 	third := e.rival(lead)
-	e.ok(o.stop())
-	receive(e, third.led)
+	e.OK(o.Stop())
+	harness.Receive(e, third.led)
 }
 
 func TestTasksRunOnTheLeaderOrReadOnlyOnEveryReplica(t *testing.T) {
 	e := newEnv(t)
-	var runs tally
+	var runs harness.Tally
 	refusals := make(chan error, 10)
 	replica := func(name string) *operator {
 		o := e.operator(e.elected(longLease))
-		e.ok(settle.RegisterTask(o.Manager, settle.Task{Name: "leader", Run: func(context.Context, *settle.Pass) error { runs.add(name); return nil }}))
-		e.ok(settle.RegisterTask(o.Manager, settle.Task{Name: "all", EveryReplica: true, Run: func(ctx context.Context, p *settle.Pass) error {
-			refusals <- p.Create(ctx, &corev1.ConfigMap{ObjectMeta: e.meta(name)})
+		e.OK(settle.RegisterTask(o.Manager, settle.Task{Name: "leader", Run: func(context.Context, *settle.Pass) error { runs.Add(name); return nil }}))
+		e.OK(settle.RegisterTask(o.Manager, settle.Task{Name: "all", EveryReplica: true, Run: func(ctx context.Context, p *settle.Pass) error {
+			refusals <- p.Create(ctx, &corev1.ConfigMap{ObjectMeta: e.Meta(name)})
 			return nil
 		}}))
 		o.start()
-		fails(t, receive(e, refusals), "may not write")
+		harness.Fails(t, harness.Receive(e, refusals), "may not write")
 		return o
 	}
 	first := replica("first")
-	e.eventually(func() error { return equal("the leader has run it", runs.of("first") > 0, true) })
-	replica("second").awaitLog("Waiting for a Lease")
-	e.ok(equal("the standby's runs", runs.of("second"), 0))
-	e.ok(first.stop())
-	e.eventually(func() error { return equal("the new leader has run it", runs.of("second") > 0, true) })
+	e.Eventually(func() error { return harness.Equal("the leader has run it", runs.Of("first") > 0, true) })
+	replica("second").AwaitLog("Waiting for a Lease")
+	e.OK(harness.Equal("the standby's runs", runs.Of("second"), 0))
+	e.OK(first.Stop())
+	e.Eventually(func() error { return harness.Equal("the new leader has run it", runs.Of("second") > 0, true) })
 }
 
 func (e *env) sharded(shards int) func(*settle.Options) {
-	return func(o *settle.Options) { o.Shards, o.LeaseNamespace, o.LeaseDuration = shards, e.ns, longLease }
+	return func(o *settle.Options) { o.Shards, o.LeaseNamespace, o.LeaseDuration = shards, e.NS, longLease }
 }
 
 func TestReplicasShareTheShardsAndNoKeyRunsTwiceAtOnce(t *testing.T) {
@@ -305,15 +301,15 @@ func TestReplicasShareTheShardsAndNoKeyRunsTwiceAtOnce(t *testing.T) {
 	}
 	shareEvenly := func(replicas map[string]*operator) {
 		t.Helper()
-		e.eventually(func() error {
-			all, err := settle.List[*Widget](e.ctx, e.user, settle.InNamespace(e.ns))
+		e.Eventually(func() error {
+			all, err := settle.List[*Widget](e.Context(), e.User, settle.InNamespace(e.NS))
 			signed := map[string]int{}
 			for _, w := range all {
 				signed[w.Status.Note]++
-				err = errors.Join(err, equal(w.Name+" is signed by a live replica", replicas[w.Status.Note] != nil, true))
+				err = errors.Join(err, harness.Equal(w.Name+" is signed by a live replica", replicas[w.Status.Note] != nil, true))
 			}
 			for name, o := range replicas {
-				err = errors.Join(err, o.reports("settle_shards_held", float64(shards/len(replicas))), o.reports("settle_objects", float64(signed[name]), "Ready"))
+				err = errors.Join(err, o.Reports("settle_shards_held", float64(shards/len(replicas))), o.Reports("settle_objects", float64(signed[name]), "Ready"))
 			}
 			return err
 		})
@@ -324,19 +320,19 @@ func TestReplicasShareTheShardsAndNoKeyRunsTwiceAtOnce(t *testing.T) {
 	}
 	replicas["b"], replicas["c"] = start("b"), start("c")
 	shareEvenly(replicas)
-	e.ok(replicas["a"].stop())
+	e.OK(replicas["a"].Stop())
 	gone := replicas["a"]
 	delete(replicas, "a")
 	shareEvenly(replicas)
 
 	var creates int
 	for _, o := range []*operator{gone, replicas["b"], replicas["c"]} {
-		e.ok(o.stop())
+		e.OK(o.Stop())
 		creates += len(o.Requests(faults.Match{Verb: "create", Resource: "configmaps"}))
 	}
-	e.ok(equal("children ever created", creates, widgets))
-	left, err := settle.List[*coordinationv1.Lease](e.ctx, e.user, settle.InNamespace(e.ns))
-	e.ok(errors.Join(err, equal("Leases left, with no member's among them", len(left), 1+shards)))
+	e.OK(harness.Equal("children ever created", creates, widgets))
+	left, err := settle.List[*coordinationv1.Lease](e.Context(), e.User, settle.InNamespace(e.NS))
+	e.OK(errors.Join(err, harness.Equal("Leases left, with no member's among them", len(left), 1+shards)))
 }
 
 func TestReplicasThatDisagreeOnShardsWaitAndSayWhy(t *testing.T) {
@@ -349,10 +345,10 @@ func TestReplicasThatDisagreeOnShardsWaitAndSayWhy(t *testing.T) {
 		why    string
 	}{{4, "which does not shard"}, {2, "replicas with 4 shards, and this one has 2"}, {1, "replicas with 2 shards, and this one has 1"}} {
 		waiting := e.operator(e.elected(longLease), e.sharded(next.shards)).widgets(signs(next.why)).start()
-		waiting.awaitLog(next.why)
+		waiting.AwaitLog(next.why)
 		running.rerun("w")
-		e.ok(equal("passes while it waits", waiting.passes.of("w"), 0))
-		e.ok(running.stop())
+		e.OK(harness.Equal("passes while it waits", waiting.passes.Of("w"), 0))
+		e.OK(running.Stop())
 		e.awaitNote("w", next.why)
 		running = waiting
 	}
@@ -363,13 +359,13 @@ func TestStandbyIsToldWhatHasGone(t *testing.T) {
 	e.operator(e.elected(longLease)).widgets(signs("leader")).start()
 	e.widget("w", WidgetSpec{})
 	w := e.awaitReady("w")
-	var calls tally
+	var calls harness.Tally
 	standby := e.operator(e.elected(longLease)).widgets(settle.Controller[*Widget]{MaxBackoff: time.Second, Gone: func(_ context.Context, key settle.Key) error {
-		return equal("calls, of which the first fails", calls.add(key.Name), 2)
+		return harness.Equal("calls, of which the first fails", calls.Add(key.Name), 2)
 	}}).start()
-	sees(standby, w)
-	e.ok(e.user.Delete(e.ctx, w))
-	e.eventually(func() error { return equal("calls", calls.of("w"), 2) })
+	harness.Sees(standby, w)
+	e.OK(e.User.Delete(e.Context(), w))
+	e.Eventually(func() error { return harness.Equal("calls", calls.Of("w"), 2) })
 }
 
 func TestGoneThatHangsOnAStandbyHoldsUpNoOtherKey(t *testing.T) {
@@ -377,22 +373,22 @@ func TestGoneThatHangsOnAStandbyHoldsUpNoOtherKey(t *testing.T) {
 	e.operator(e.elected(longLease)).widgets(signs("leader")).start()
 	stuck, other := e.widget("stuck", WidgetSpec{}), e.widget("other", WidgetSpec{})
 	stuck, other = e.awaitReady(stuck.Name), e.awaitReady(other.Name)
-	var calls tally
+	var calls harness.Tally
 	release := make(chan struct{})
 	defer close(release)
 	standby := e.operator(e.elected(longLease)).widgets(settle.Controller[*Widget]{Workers: 1, Timeout: time.Second, Gone: func(_ context.Context, key settle.Key) error {
-		if calls.add(key.Name); key.Name == stuck.Name {
+		if calls.Add(key.Name); key.Name == stuck.Name {
 			<-release
 		}
 		return nil
 	}}).start()
-	sees(standby, stuck)
-	sees(standby, other)
+	harness.Sees(standby, stuck)
+	harness.Sees(standby, other)
 	for _, w := range []*Widget{stuck, other} {
-		e.ok(e.user.Delete(e.ctx, w))
-		e.eventually(func() error { return equal("calls for "+w.Name, calls.of(w.Name), 1) })
+		e.OK(e.User.Delete(e.Context(), w))
+		e.Eventually(func() error { return harness.Equal("calls for "+w.Name, calls.Of(w.Name), 1) })
 	}
-	standby.awaitLog("still running")
+	standby.AwaitLog("still running")
 }
 
 func TestCatchUpThatIsForbiddenSaysSoAndHeals(t *testing.T) {
@@ -401,11 +397,11 @@ func TestCatchUpThatIsForbiddenSaysSoAndHeals(t *testing.T) {
 	e.widget("w", WidgetSpec{Mode: "c"})
 	e.awaitReady("w")
 	standby := e.operator(e.elected(longLease)).widgets(settle.Controller[*Widget]{Reconcile: noteConfig}).start()
-	sees(standby, e.configMap("c", "caught up"))
+	harness.Sees(standby, e.configMap("c", "caught up"))
 	refused := standby.Always(faults.Match{Verb: "list", Resource: "configmaps"}, faults.Fail(http.StatusForbidden))
-	e.ok(leader.stop())
+	e.OK(leader.Stop())
 	e.awaitCondition("w", "Blocked", metav1.ConditionTrue, "Forbidden", "ConfigMap to catch up")
-	standby.awaitLog("Cannot catch up")
+	standby.AwaitLog("Cannot catch up")
 	refused.Lift()
 	e.awaitNote("w", "caught up")
 }

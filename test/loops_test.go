@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // A pass that its own Patch wakes is in a loop only if nothing new came in meanwhile.
@@ -26,9 +27,9 @@ func TestAKeyThatKeepsUpWithOutsideChangesIsNoLoop(t *testing.T) {
 				e, cfg := simulatedEnv(t)
 				input, _ := e.configMap("input", ""), e.configMap("progress", "0")
 				o := e.operatorAs(cfg)
-				e.ok(settle.RegisterTask(o.Manager, settle.Task{Name: "follower", Run: func(ctx context.Context, p *settle.Pass) error {
-					progress, err := settle.Get[*corev1.ConfigMap](ctx, p, e.key("progress"))
-					if err = errors.Join(err, second(settle.Get[*corev1.ConfigMap](ctx, p, e.key("input")))); err != nil {
+				e.OK(settle.RegisterTask(o.Manager, settle.Task{Name: "follower", Run: func(ctx context.Context, p *settle.Pass) error {
+					progress, err := settle.Get[*corev1.ConfigMap](ctx, p, e.Key("progress"))
+					if err = errors.Join(err, second(settle.Get[*corev1.ConfigMap](ctx, p, e.Key("input")))); err != nil {
 						return err
 					}
 					lap, err := strconv.Atoi(progress.Data["value"])
@@ -37,7 +38,7 @@ func TestAKeyThatKeepsUpWithOutsideChangesIsNoLoop(t *testing.T) {
 					}
 					next := fmt.Appendf(nil, `{"data":{"value":"%d"}}`, lap+1)
 					if fed {
-						err = e.user.Patch(ctx, input, types.MergePatchType, next)
+						err = e.User.Patch(ctx, input, types.MergePatchType, next)
 					}
 					defer time.Sleep(time.Second) // for both events to arrive
 					return errors.Join(err, p.Patch(ctx, progress, types.MergePatchType, next))
@@ -45,7 +46,7 @@ func TestAKeyThatKeepsUpWithOutsideChangesIsNoLoop(t *testing.T) {
 				o.start()
 				time.Sleep(15 * time.Minute)
 				e.awaitData("progress", fmt.Sprintf("map[value:%d]", laps))
-				e.ok(equal("diagnosed", strings.Contains(o.log.String(), "Diagnosis: NeverSettles"), !fed))
+				e.OK(harness.Equal("diagnosed", strings.Contains(o.Log.String(), "Diagnosis: NeverSettles"), !fed))
 			})
 		})
 	}
@@ -57,7 +58,7 @@ func TestDeletionOfALoopingKeyIsNotSlowed(t *testing.T) {
 		looping := e.configMap("c", "")
 		var gone atomic.Bool
 		o := e.operatorAs(cfg)
-		e.ok(settle.Register(o.Manager, settle.Controller[*corev1.ConfigMap]{
+		e.OK(settle.Register(o.Manager, settle.Controller[*corev1.ConfigMap]{
 			Name: "config",
 			Reconcile: func(ctx context.Context, p *settle.Pass, c *corev1.ConfigMap) error {
 				return p.Patch(ctx, c, types.MergePatchType, fmt.Appendf(nil, `{"data":{"value":%q}}`, c.ResourceVersion))
@@ -66,10 +67,10 @@ func TestDeletionOfALoopingKeyIsNotSlowed(t *testing.T) {
 		}))
 		o.start()
 		time.Sleep(2*time.Minute + time.Second/2) // between two laps
-		e.ok(says(o.log.String(), "Diagnosis: NeverSettles"))
+		e.OK(harness.Says(o.Log.String(), "Diagnosis: NeverSettles"))
 
-		e.ok(e.user.Delete(e.ctx, looping))
+		e.OK(e.User.Delete(e.Context(), looping))
 		synctest.Wait()
-		e.ok(equal("Gone was called", gone.Load(), true))
+		e.OK(harness.Equal("Gone was called", gone.Load(), true))
 	})
 }

@@ -1,51 +1,63 @@
+// Package test holds the black-box tests of package settle.
 package test
 
 import (
-	"context"
 	"flag"
-	"fmt"
-	"os"
-	"sync"
-	"sync/atomic"
 	"testing"
 
 	"k8s.io/client-go/rest"
 
-	"github.com/settle-k8s/settle/internal/dev/controlplane"
-	"github.com/settle-k8s/settle/internal/dev/manifest"
+	"github.com/settle-k8s/settle/internal/dev/devcluster"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
-// The tests share one cluster, which the first to need it starts. Each has a namespace of its own.
+const widgetCRD = "testdata/widgets.yaml"
+
 var (
-	clusterStarted atomic.Bool
-	sharedCluster  = sync.OnceValues(func() (*controlplane.ControlPlane, error) {
-		clusterStarted.Store(true)
-		return startCluster(false)
-	})
+	sharedCluster = harness.Share(devcluster.Options{WithoutNodes: true}, widgetCRD)
+	bareCluster   = harness.Share(devcluster.Options{Bare: true}, widgetCRD)
 )
-
-func startCluster(bare bool) (*controlplane.ControlPlane, error) {
-	return controlplane.Start(context.Background(), controlplane.Options{
-		Bare: bare,
-		BeforeControllers: func(ctx context.Context, admin *rest.Config) error {
-			crds, err := manifest.Read("testdata/widgets.yaml")
-			if err != nil {
-				return err
-			}
-			return manifest.Apply(ctx, admin, crds)
-		},
-	})
-}
 
 func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "12") // they mostly wait; the command line still overrides it
-	m.Run()
-	if !clusterStarted.Load() {
-		return
-	}
-	if cluster, err := sharedCluster(); err == nil {
-		if err := cluster.Stop(); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-		}
-	}
+	harness.Main(m, sharedCluster, bareCluster)
+}
+
+// An env is one test's namespace, on a cluster that serves Widgets.
+type env struct {
+	*harness.Env
+	cluster *devcluster.Cluster // nil if it is simulated
+}
+
+// newEnv makes the test parallel, and gives it a namespace on a cluster with upstream's controllers but no nodes.
+func newEnv(t *testing.T) *env {
+	t.Helper()
+	t.Parallel()
+	return envOn(t, sharedCluster.Get(t))
+}
+
+// newBareEnv is newEnv without upstream's controllers, so nothing is garbage collected.
+func newBareEnv(t *testing.T) *env {
+	t.Helper()
+	t.Parallel()
+	return envOn(t, bareCluster.Get(t))
+}
+
+// newPrivateEnv is newBareEnv on a cluster that the test may break.
+func newPrivateEnv(t *testing.T) *env {
+	t.Helper()
+	t.Parallel()
+	return envOn(t, harness.Private(t, devcluster.Options{Bare: true}, widgetCRD))
+}
+
+func envOn(t *testing.T, cluster *devcluster.Cluster) *env {
+	t.Helper()
+	return &env{harness.New(t, cluster.Config(), harness.Options{Scheme: widgetScheme(t)}), cluster}
+}
+
+// simulatedEnv is for a synctest bubble. It has only the built-in kinds. Operators take the config.
+func simulatedEnv(t *testing.T) (*env, *rest.Config) {
+	t.Helper()
+	cfg := harness.Simulate(t)
+	return &env{Env: harness.New(t, cfg, harness.Options{Scheme: widgetScheme(t), Namespace: "default"})}, cfg
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // offline returns a config for a server of the test's own that has stopped.
@@ -69,7 +70,7 @@ func TestMisuseNamesTheFix(t *testing.T) {
 		{c.Update(ctx, &corev1.Pod{}, settle.Force()), "applies to Apply"},
 		{m.Run(ctx), cfg.Host},
 	} {
-		fails(t, misuse.err, misuse.fix)
+		harness.Fails(t, misuse.err, misuse.fix)
 	}
 }
 
@@ -79,7 +80,7 @@ func TestMisuseInAPassNamesTheFix(t *testing.T) {
 	errs := make(chan map[string]error, 1)
 	e.operator().widgets(ownsConfig(func(ctx context.Context, p *settle.Pass, _ *Widget) error {
 		errs <- map[string]error{
-			"add it to Controller.Owns": p.Ensure(ctx, &appsv1.Deployment{ObjectMeta: e.meta("d")}),
+			"add it to Controller.Owns": p.Ensure(ctx, &appsv1.Deployment{ObjectMeta: e.Meta("d")}),
 			"build the child afresh":    p.Ensure(ctx, live),
 			"metadata.name":             p.Ensure(ctx, &corev1.ConfigMap{}),
 			"use Ensure":                p.Own(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "other"}}),
@@ -88,7 +89,7 @@ func TestMisuseInAPassNamesTheFix(t *testing.T) {
 		return nil
 	})).start()
 	e.widget("w", WidgetSpec{})
-	for fix, err := range receive(e, errs) {
-		fails(t, err, fix)
+	for fix, err := range harness.Receive(e, errs) {
+		harness.Fails(t, err, fix)
 	}
 }

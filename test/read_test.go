@@ -21,12 +21,13 @@ import (
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // listed checks the names that a list returns, in order.
 func listed[T settle.Object](e *env, r settle.Reader, want string, opts ...settle.ReadOption) error {
-	objects, err := settle.List[T](e.ctx, r, opts...)
-	return errors.Join(err, equal("listed", names(objects), want))
+	objects, err := settle.List[T](e.Context(), r, opts...)
+	return errors.Join(err, harness.Equal("listed", names(objects), want))
 }
 
 func names[T settle.Object](objects []T) string {
@@ -44,7 +45,7 @@ func matching(key, value string) settle.ReadOption {
 }
 
 func indexByValue(o *operator) *operator {
-	o.env.ok(settle.RegisterIndex(o.Manager, settle.Index[*corev1.ConfigMap]{
+	o.env.OK(settle.RegisterIndex(o.Manager, settle.Index[*corev1.ConfigMap]{
 		Name:   "value",
 		Values: func(c *corev1.ConfigMap) []string { return []string{c.Data["value"]} },
 	}))
@@ -56,7 +57,7 @@ func TestReadsSeeWritesWhileTheWatchLags(t *testing.T) {
 	o := indexByValue(e.operator()).start()
 	late := o.Always(faults.Match{Resource: "configmaps"}, faults.DelayEvents(300*time.Millisecond))
 	c := o.Client()
-	e.ok(absent[*corev1.ConfigMap](e, c, e.key("x")))
+	e.OK(harness.Absent[*corev1.ConfigMap](e, c, e.Key("x")))
 
 	// One name is made, changed and deleted over and over, so late events always concern it.
 	var cm *corev1.ConfigMap
@@ -68,27 +69,27 @@ func TestReadsSeeWritesWhileTheWatchLags(t *testing.T) {
 		}
 		switch i % 4 {
 		case 0:
-			cm = &corev1.ConfigMap{ObjectMeta: e.meta("x")}
-			e.ok(errors.Join(set(), c.Create(e.ctx, cm)))
+			cm = &corev1.ConfigMap{ObjectMeta: e.Meta("x")}
+			e.OK(errors.Join(set(), c.Create(e.Context(), cm)))
 		case 1:
-			e.ok(errors.Join(set(), c.Update(e.ctx, cm)))
+			e.OK(errors.Join(set(), c.Update(e.Context(), cm)))
 		case 2:
-			e.ok(c.Edit(e.ctx, cm, set))
+			e.OK(c.Edit(e.Context(), cm, set))
 		case 3:
-			e.ok(c.Delete(e.ctx, cm))
-			e.ok(absent[*corev1.ConfigMap](e, c, e.key("x")))
+			e.OK(c.Delete(e.Context(), cm))
+			e.OK(harness.Absent[*corev1.ConfigMap](e, c, e.Key("x")))
 			value, want = strconv.Itoa(i-1), ""
 		}
 		if want != "" {
-			got, err := settle.Get[*corev1.ConfigMap](e.ctx, c, e.key("x"))
-			e.ok(err)
-			e.ok(equal("value", got.Data["value"], value))
+			got, err := settle.Get[*corev1.ConfigMap](e.Context(), c, e.Key("x"))
+			e.OK(err)
+			e.OK(harness.Equal("value", got.Data["value"], value))
 		}
-		e.ok(listed[*corev1.ConfigMap](e, c, want, matching("round", value)))
-		e.ok(listed[*corev1.ConfigMap](e, c, want, settle.ByIndex("value", value)))
+		e.OK(listed[*corev1.ConfigMap](e, c, want, matching("round", value)))
+		e.OK(listed[*corev1.ConfigMap](e, c, want, settle.ByIndex("value", value)))
 	}
-	e.ok(equal("events were delayed", late.Hits() > 0, true))
-	e.ok(equal("reads that asked the server", len(o.Requests(faults.Match{Resource: "configmaps", Name: "x", If: isRead})), 0))
+	e.OK(harness.Equal("events were delayed", late.Hits() > 0, true))
+	e.OK(harness.Equal("reads that asked the server", len(o.Requests(faults.Match{Resource: "configmaps", Name: "x", If: isRead})), 0))
 }
 
 func isRead(r faults.Request) bool { return r.Verb == "get" || r.Verb == "list" }
@@ -97,7 +98,7 @@ func TestEveryReadHasItsKindAndBelongsToTheCaller(t *testing.T) {
 	e := newEnv(t)
 	e.configMap("x", "1")
 	e.widget("x", WidgetSpec{})
-	create(e, &corev1.Secret{ObjectMeta: e.meta("x")})
+	harness.Create(e, &corev1.Secret{ObjectMeta: e.Meta("x")})
 	o := e.operator().start()
 	for _, how := range [][]settle.ReadOption{nil, {settle.Live()}} {
 		checkReads[*corev1.ConfigMap](o, corev1.SchemeGroupVersion.WithKind("ConfigMap"), how)
@@ -110,7 +111,7 @@ func TestEveryReadHasItsKindAndBelongsToTheCaller(t *testing.T) {
 	}
 	for _, resource := range []string{"configmaps", "secrets", "widgets"} {
 		lists := o.Requests(faults.Match{Verb: "watch", Resource: resource, If: isStreamingList})
-		e.ok(equal("streaming lists of "+resource, len(slices.DeleteFunc(lists, func(r faults.Request) bool { return r.Code == 429 })), 1))
+		e.OK(harness.Equal("streaming lists of "+resource, len(slices.DeleteFunc(lists, func(r faults.Request) bool { return r.Code == 429 })), 1))
 	}
 }
 
@@ -120,17 +121,17 @@ func checkReads[T settle.Object](o *operator, want schema.GroupVersionKind, opts
 	e := o.env
 	e.Helper()
 	for range 3 { // later rounds come from the hot set
-		one, err := settle.Get[T](e.ctx, o.Client(), e.key("x"), opts...)
-		e.ok(err)
-		all, err := settle.List[T](e.ctx, o.Client(), opts...)
-		e.ok(err)
-		for obj, err := range settle.All[T](e.ctx, o.Client(), opts...) {
-			e.ok(err)
+		one, err := settle.Get[T](e.Context(), o.Client(), e.Key("x"), opts...)
+		e.OK(err)
+		all, err := settle.List[T](e.Context(), o.Client(), opts...)
+		e.OK(err)
+		for obj, err := range settle.All[T](e.Context(), o.Client(), opts...) {
+			e.OK(err)
 			all = append(all, obj)
 		}
 		for _, obj := range append(all, one) {
-			e.ok(equal(fmt.Sprintf("kind of a %T", obj), obj.GetObjectKind().GroupVersionKind(), want))
-			e.ok(equal("a caller's change shows", obj.GetLabels()["scribble"], ""))
+			e.OK(harness.Equal(fmt.Sprintf("kind of a %T", obj), obj.GetObjectKind().GroupVersionKind(), want))
+			e.OK(harness.Equal("a caller's change shows", obj.GetLabels()["scribble"], ""))
 			obj.SetLabels(map[string]string{"scribble": "yes"})
 		}
 	}
@@ -138,22 +139,22 @@ func checkReads[T settle.Object](o *operator, want schema.GroupVersionKind, opts
 
 func TestNamespacesNarrowTheCache(t *testing.T) {
 	e := newEnv(t)
-	second, outside := e.namespace(), e.namespace()
-	for _, ns := range []string{e.ns, second, outside} {
-		create(e, &Widget{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: ns}})
+	second, outside := e.NewNamespace(), e.NewNamespace()
+	for _, ns := range []string{e.NS, second, outside} {
+		harness.Create(e, &Widget{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: ns}})
 	}
-	c := e.operator(func(o *settle.Options) { o.Namespaces = []string{second, e.ns} }).start().Client()
+	c := e.operator(func(o *settle.Options) { o.Namespaces = []string{second, e.NS} }).start().Client()
 
-	both := strings.Join(slices.Sorted(slices.Values([]string{e.ns, second})), " ")
-	e.ok(listed[*Widget](e, c, both))
-	e.ok(listed[*Widget](e, c, both, settle.Live()))
-	_, err := settle.Get[*Widget](e.ctx, c, settle.Key{Namespace: outside, Name: outside})
-	fails(t, err, "not cached in namespace", outside, "Options.Namespaces")
-	e.ok(equal("is NotFound", apierrors.IsNotFound(err), false))
-	fails(t, listed[*Widget](e, c, "", settle.InNamespace(outside)), "not cached in namespace")
-	e.ok(listed[*Widget](e, c, outside, settle.InNamespace(outside), settle.Live()))
-	_, err = settle.Get[*corev1.Namespace](e.ctx, c, settle.Key{Name: outside})
-	e.ok(err)
+	both := strings.Join(slices.Sorted(slices.Values([]string{e.NS, second})), " ")
+	e.OK(listed[*Widget](e, c, both))
+	e.OK(listed[*Widget](e, c, both, settle.Live()))
+	_, err := settle.Get[*Widget](e.Context(), c, settle.Key{Namespace: outside, Name: outside})
+	harness.Fails(t, err, "not cached in namespace", outside, "Options.Namespaces")
+	e.OK(harness.Equal("is NotFound", apierrors.IsNotFound(err), false))
+	harness.Fails(t, listed[*Widget](e, c, "", settle.InNamespace(outside)), "not cached in namespace")
+	e.OK(listed[*Widget](e, c, outside, settle.InNamespace(outside), settle.Live()))
+	_, err = settle.Get[*corev1.Namespace](e.Context(), c, settle.Key{Name: outside})
+	e.OK(err)
 }
 
 func TestWritesEnterAndLeaveASelectorAtOnce(t *testing.T) {
@@ -165,22 +166,22 @@ func TestWritesEnterAndLeaveASelectorAtOnce(t *testing.T) {
 		}
 	}).start()
 	c := o.Client()
-	e.ok(errors.Join(listed[*Widget](e, c, ""), listed[*corev1.Pod](e, c, "")))
+	e.OK(errors.Join(listed[*Widget](e, c, ""), listed[*corev1.Pod](e, c, "")))
 	o.Always(faults.Match{}, faults.HoldEvents())
 
-	w := &Widget{ObjectMeta: e.meta("w")}
-	e.ok(c.Create(e.ctx, w))
-	e.ok(listed[*Widget](e, c, ""))
+	w := &Widget{ObjectMeta: e.Meta("w")}
+	e.OK(c.Create(e.Context(), w))
+	e.OK(listed[*Widget](e, c, ""))
 	for mine, want := range map[string]string{"yes": "w", "no": ""} {
-		e.ok(c.Edit(e.ctx, w, func() error { w.Labels = map[string]string{"mine": mine}; return nil }))
-		e.ok(listed[*Widget](e, c, want))
+		e.OK(c.Edit(e.Context(), w, func() error { w.Labels = map[string]string{"mine": mine}; return nil }))
+		e.OK(listed[*Widget](e, c, want))
 	}
 
-	pod := &corev1.Pod{ObjectMeta: e.meta("p"), Spec: podSpec()}
-	e.ok(c.Create(e.ctx, pod))
-	e.ok(listed[*corev1.Pod](e, c, "p"))
-	e.ok(c.Create(e.ctx, &corev1.Binding{Target: corev1.ObjectReference{Name: "node"}}, settle.Subresource(pod, "binding")))
-	e.ok(listed[*corev1.Pod](e, c, ""))
+	pod := &corev1.Pod{ObjectMeta: e.Meta("p"), Spec: podSpec()}
+	e.OK(c.Create(e.Context(), pod))
+	e.OK(listed[*corev1.Pod](e, c, "p"))
+	e.OK(c.Create(e.Context(), &corev1.Binding{Target: corev1.ObjectReference{Name: "node"}}, settle.Subresource(pod, "binding")))
+	e.OK(listed[*corev1.Pod](e, c, ""))
 }
 
 func TestCachedReadNeverGoesBehindALiveOne(t *testing.T) {
@@ -188,30 +189,30 @@ func TestCachedReadNeverGoesBehindALiveOne(t *testing.T) {
 	changed, deleted, unlisted := e.configMap("changed", "old"), e.configMap("deleted", ""), e.configMap("unlisted", "")
 	o := e.operator().start()
 	c := o.Client()
-	sees(o, unlisted)
+	harness.Sees(o, unlisted)
 	o.Always(faults.Match{}, faults.HoldEvents())
-	e.patch(changed, `{"data":{"value":"new"}}`)
-	e.ok(errors.Join(e.user.Delete(e.ctx, deleted), e.user.Delete(e.ctx, unlisted)))
-	e.ok(listed[*corev1.ConfigMap](e, c, "changed deleted unlisted"))
+	e.Patch(changed, `{"data":{"value":"new"}}`)
+	e.OK(errors.Join(e.User.Delete(e.Context(), deleted), e.User.Delete(e.Context(), unlisted)))
+	e.OK(listed[*corev1.ConfigMap](e, c, "changed deleted unlisted"))
 
-	_, err := settle.Get[*corev1.ConfigMap](e.ctx, c, e.key("deleted"), settle.Live())
-	e.ok(equal("is NotFound", apierrors.IsNotFound(err), true))
-	e.ok(listed[*corev1.ConfigMap](e, c, "changed unlisted"))
-	e.ok(listed[*corev1.ConfigMap](e, c, "changed", settle.Live()))
-	e.ok(listed[*corev1.ConfigMap](e, c, "changed"))
-	got, err := settle.Get[*corev1.ConfigMap](e.ctx, c, e.key("changed"))
-	e.ok(err)
-	e.ok(equal("value", got.Data["value"], "new"))
+	_, err := settle.Get[*corev1.ConfigMap](e.Context(), c, e.Key("deleted"), settle.Live())
+	e.OK(harness.Equal("is NotFound", apierrors.IsNotFound(err), true))
+	e.OK(listed[*corev1.ConfigMap](e, c, "changed unlisted"))
+	e.OK(listed[*corev1.ConfigMap](e, c, "changed", settle.Live()))
+	e.OK(listed[*corev1.ConfigMap](e, c, "changed"))
+	got, err := settle.Get[*corev1.ConfigMap](e.Context(), c, e.Key("changed"))
+	e.OK(err)
+	e.OK(harness.Equal("value", got.Data["value"], "new"))
 }
 
 func TestWriteThroughOneVersionShowsInAnother(t *testing.T) {
 	e := newEnv(t)
 	o := e.operator().start()
 	v2 := settle.OfKind(widgetKind().GroupKind().WithVersion("v2"))
-	e.ok(listed[*unstructured.Unstructured](e, o.Client(), "", v2))
+	e.OK(listed[*unstructured.Unstructured](e, o.Client(), "", v2))
 	o.Always(faults.Match{}, faults.HoldEvents())
-	e.ok(o.Client().Create(e.ctx, &Widget{ObjectMeta: e.meta("w")}))
-	e.ok(listed[*unstructured.Unstructured](e, o.Client(), "w", v2))
+	e.OK(o.Client().Create(e.Context(), &Widget{ObjectMeta: e.Meta("w")}))
+	e.OK(listed[*unstructured.Unstructured](e, o.Client(), "w", v2))
 }
 
 func TestAllWalksMoreThanOnePageInOrder(t *testing.T) {
@@ -221,11 +222,11 @@ func TestAllWalksMoreThanOnePageInOrder(t *testing.T) {
 		want = append(want, e.configMap(fmt.Sprintf("c%03d", i), "").Name)
 	}
 	var got []*corev1.ConfigMap
-	for cm, err := range settle.All[*corev1.ConfigMap](e.ctx, e.operator().start().Client()) {
-		e.ok(err)
+	for cm, err := range settle.All[*corev1.ConfigMap](e.Context(), e.operator().start().Client()) {
+		e.OK(err)
 		got = append(got, cm)
 	}
-	e.ok(equal("walked", names(got), strings.Join(want, " ")))
+	e.OK(harness.Equal("walked", names(got), strings.Join(want, " ")))
 }
 
 var secretCount = flag.Int("secrets", 50, "how many Secrets of 100 kB the test of on-demand bodies stores")
@@ -234,52 +235,52 @@ func TestSecretBodiesAreFetchedOnlyWhenRead(t *testing.T) {
 	e := newEnv(t)
 	const lastApplied, size, read = corev1.LastAppliedConfigAnnotation, 100_000, 4
 	for i := range *secretCount {
-		meta := e.meta(fmt.Sprint("s", i))
+		meta := e.Meta(fmt.Sprint("s", i))
 		meta.Annotations = map[string]string{lastApplied: "holds the body"}
 		bulk := make([]byte, size)
 		_, _ = rand.Read(bulk) // it never fails
-		create(e, &corev1.Secret{ObjectMeta: meta, Data: map[string][]byte{"value": []byte("first"), "bulk": bulk}})
+		harness.Create(e, &corev1.Secret{ObjectMeta: meta, Data: map[string][]byte{"value": []byte("first"), "bulk": bulk}})
 	}
 	o := e.operator().widgets(settle.Controller[*Widget]{Reconcile: noteSecret}).start()
 	for i := range read {
 		e.widget(fmt.Sprint("w", i), WidgetSpec{Mode: fmt.Sprint("s", i)})
-		e.ok(equal("length", e.awaitReady(fmt.Sprint("w", i)).Status.Size, len("first")))
+		e.OK(harness.Equal("length", e.awaitReady(fmt.Sprint("w", i)).Status.Size, len("first")))
 	}
 	o.rerun("w3")
 
-	all, err := settle.List[*metav1.PartialObjectMetadata](e.ctx, o.Client(), settle.OfKind(corev1.SchemeGroupVersion.WithKind("Secret")))
-	e.ok(errors.Join(err, equal("secrets", len(all), *secretCount), equal("annotation", all[0].Annotations[lastApplied], "")))
-	e.ok(equal("bodies fetched", len(o.Requests(faults.Match{Verb: "get", Resource: "secrets"})), read))
-	held := int(o.metric("settle_cache_bytes", "Secret"))
+	all, err := settle.List[*metav1.PartialObjectMetadata](e.Context(), o.Client(), settle.OfKind(corev1.SchemeGroupVersion.WithKind("Secret")))
+	e.OK(errors.Join(err, harness.Equal("secrets", len(all), *secretCount), harness.Equal("annotation", all[0].Annotations[lastApplied], "")))
+	e.OK(harness.Equal("bodies fetched", len(o.Requests(faults.Match{Verb: "get", Resource: "secrets"})), read))
+	held := int(o.Metric("settle_cache_bytes", "Secret"))
 	t.Logf("the cache holds %d bytes for %d Secrets", held, *secretCount)
-	e.ok(equal("it holds the bodies that were read, and metadata", held >= read*size && held < (read+1)*size+*secretCount*1000, true))
+	e.OK(harness.Equal("it holds the bodies that were read, and metadata", held >= read*size && held < (read+1)*size+*secretCount*1000, true))
 
-	e.patch(&corev1.Secret{ObjectMeta: e.meta("s3")}, `{"stringData":{"value":"the second"}}`)
-	await(e, e.key("w3"), func(w *Widget) error { return equal("length", w.Status.Size, len("the second")) })
-	e.ok(equal("bodies fetched", len(o.Requests(faults.Match{Verb: "get", Resource: "secrets"})), read+1))
+	e.Patch(&corev1.Secret{ObjectMeta: e.Meta("s3")}, `{"stringData":{"value":"the second"}}`)
+	harness.Await(e, e.Key("w3"), func(w *Widget) error { return harness.Equal("length", w.Status.Size, len("the second")) })
+	e.OK(harness.Equal("bodies fetched", len(o.Requests(faults.Match{Verb: "get", Resource: "secrets"})), read+1))
 }
 
 func TestAnyKindCanOptInOrOutOfOnDemandBodies(t *testing.T) {
 	e := newEnv(t)
 	e.configMap("x", "1")
-	create(e, &corev1.Secret{ObjectMeta: e.meta("x"), StringData: map[string]string{"value": "1"}})
+	harness.Create(e, &corev1.Secret{ObjectMeta: e.Meta("x"), StringData: map[string]string{"value": "1"}})
 	o := e.operator(func(o *settle.Options) {
 		o.Kinds = []settle.KindOptions{{Kind: &corev1.Secret{}, Bodies: settle.BodiesAlways}, {Kind: &corev1.ConfigMap{}, Bodies: settle.BodiesOnDemand, JSON: true}}
 	}).start()
-	cm, err := settle.Get[*corev1.ConfigMap](e.ctx, o.Client(), e.key("x"))
-	e.ok(err)
-	secret, err := settle.Get[*corev1.Secret](e.ctx, o.Client(), e.key("x"))
-	e.ok(err)
-	e.ok(equal("values", cm.Data["value"]+string(secret.Data["value"]), "11"))
-	e.ok(equal("gets", fmt.Sprint(o.Requests(faults.Match{Verb: "get", Name: "x"})), "[get configmaps "+e.ns+"/x: 200]"))
+	cm, err := settle.Get[*corev1.ConfigMap](e.Context(), o.Client(), e.Key("x"))
+	e.OK(err)
+	secret, err := settle.Get[*corev1.Secret](e.Context(), o.Client(), e.Key("x"))
+	e.OK(err)
+	e.OK(harness.Equal("values", cm.Data["value"]+string(secret.Data["value"]), "11"))
+	e.OK(harness.Equal("gets", fmt.Sprint(o.Requests(faults.Match{Verb: "get", Name: "x"})), "[get configmaps "+e.NS+"/x: 200]"))
 }
 
 func TestWritesToAbsentObjectsCostLaterReadsNothing(t *testing.T) {
 	e := newEnv(t)
 	o := e.operator().start()
-	e.ok(listed[*Widget](e, o.Client(), ""))
-	fails(t, o.Client().Delete(e.ctx, &Widget{ObjectMeta: e.meta("absent")}), "not found")
+	e.OK(listed[*Widget](e, o.Client(), ""))
+	harness.Fails(t, o.Client().Delete(e.Context(), &Widget{ObjectMeta: e.Meta("absent")}), "not found")
 	o.ClearLog()
-	e.ok(listed[*Widget](e, o.Client(), ""))
-	e.ok(equal("requests", len(o.Requests(faults.Match{Resource: "widgets", Name: "absent"})), 0))
+	e.OK(listed[*Widget](e, o.Client(), ""))
+	e.OK(harness.Equal("requests", len(o.Requests(faults.Match{Resource: "widgets", Name: "absent"})), 0))
 }

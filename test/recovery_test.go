@@ -20,6 +20,7 @@ import (
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/dev/manifest"
 	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // noteConfig copies into status the value of the ConfigMap that the spec names.
@@ -42,52 +43,52 @@ func noteSecret(ctx context.Context, p *settle.Pass, w *Widget) error {
 
 func (e *env) awaitNote(name, want string) {
 	e.Helper()
-	await(e, e.key(name), func(w *Widget) error { return equal("note", w.Status.Note, want) })
+	harness.Await(e, e.Key(name), func(w *Widget) error { return harness.Equal("note", w.Status.Note, want) })
 }
 
 func TestDeletionMissedByAnExpiredWatchIsFound(t *testing.T) {
 	e := newEnv(t)
 	x := e.configMap("x", "here")
-	e.patch(x, `{"metadata":{"labels":{"a":"b"}}}`)
+	e.Patch(x, `{"metadata":{"labels":{"a":"b"}}}`)
 	o := indexByValue(e.operator()).widgets(settle.Controller[*Widget]{Reconcile: noteConfig}).start()
 	e.widget("w", WidgetSpec{Mode: "x"})
 	e.awaitReady("w")
 
 	configMaps := faults.Match{Resource: "configmaps"}
 	held := o.Always(configMaps, faults.HoldEvents())
-	e.ok(e.user.Delete(e.ctx, x))
+	e.OK(e.User.Delete(e.Context(), x))
 	o.ExpireWatches(configMaps)
 	held.Lift()
 
-	e.awaitCondition("w", "Blocked", metav1.ConditionTrue, "NotFound", "ConfigMap "+e.ns+"/x")
-	e.ok(errors.Join(listed[*corev1.ConfigMap](e, o.Client(), "", matching("a", "b")), listed[*corev1.ConfigMap](e, o.Client(), "", settle.ByIndex("value", "here"))))
+	e.awaitCondition("w", "Blocked", metav1.ConditionTrue, "NotFound", "ConfigMap "+e.NS+"/x")
+	e.OK(errors.Join(listed[*corev1.ConfigMap](e, o.Client(), "", matching("a", "b")), listed[*corev1.ConfigMap](e, o.Client(), "", settle.ByIndex("value", "here"))))
 	configMaps.If = func(r faults.Request) bool { // Kubernetes 1.33 refuses to stream
 		return isStreamingList(r) && r.Code == http.StatusOK || r.Verb == "list" && r.Query.Get("limit") != "1"
 	}
-	e.ok(equal("listed again", len(o.Requests(configMaps)) > 1, true))
+	e.OK(harness.Equal("listed again", len(o.Requests(configMaps)) > 1, true))
 }
 
 func TestRestartNeverActsOnAnEarlierObjectOfTheSameName(t *testing.T) {
 	e := newEnv(t)
-	var finalized tally
+	var finalized harness.Tally
 	controller := settle.Controller[*Widget]{
 		Owns:      []settle.Object{&corev1.ConfigMap{}},
 		Reconcile: ensureConfig(),
 		Finalize: func(ctx context.Context, p *settle.Pass, w *Widget) error {
-			finalized.add(w.Name)
-			return p.Delete(ctx, &corev1.ConfigMap{ObjectMeta: e.meta(w.Name)}) // by name, so it would hit a successor's
+			finalized.Add(w.Name)
+			return p.Delete(ctx, &corev1.ConfigMap{ObjectMeta: e.Meta(w.Name)}) // by name, so it would hit a successor's
 		},
 	}
-	old := &Widget{ObjectMeta: e.meta("x")}
+	old := &Widget{ObjectMeta: e.Meta("x")}
 	old.Finalizers = []string{"operator.settle-k8s.github.io/widget"}
-	e.ok(e.user.Delete(e.ctx, create(e, old)))
-	terminatingAt := await[*Widget](e, e.key("x"), nil).ResourceVersion
-	e.patch(old, `{"metadata":{"finalizers":null}}`)
+	e.OK(e.User.Delete(e.Context(), harness.Create(e, old)))
+	terminatingAt := harness.Await[*Widget](e, e.Key("x"), nil).ResourceVersion
+	e.Patch(old, `{"metadata":{"finalizers":null}}`)
 	e.widget("x", WidgetSpec{})
 	first := e.operator().widgets(controller).start()
 	e.awaitReady("x")
-	child := await[*corev1.ConfigMap](e, e.key("x"), nil)
-	e.ok(first.stop())
+	child := harness.Await[*corev1.ConfigMap](e, e.Key("x"), nil)
+	e.OK(first.Stop())
 
 	for _, streaming := range []bool{true, false} {
 		o := e.operator().widgets(controller)
@@ -96,9 +97,9 @@ func TestRestartNeverActsOnAnEarlierObjectOfTheSameName(t *testing.T) {
 			o.Always(faults.Match{}, faults.RefuseStreamingLists())
 		}
 		o.start().rerun("x")
-		e.ok(o.stop())
+		e.OK(o.Stop())
 	}
-	e.ok(errors.Join(equal("finalized", finalized.of("x"), 0), equal("child", await[*corev1.ConfigMap](e, e.key("x"), nil).UID, child.UID)))
+	e.OK(errors.Join(harness.Equal("finalized", finalized.Of("x"), 0), harness.Equal("child", harness.Await[*corev1.ConfigMap](e, e.Key("x"), nil).UID, child.UID)))
 }
 
 func TestFallsBackToAPagedList(t *testing.T) {
@@ -109,10 +110,10 @@ func TestFallsBackToAPagedList(t *testing.T) {
 			o := e.operator().widgets(settle.Controller[*Widget]{})
 			o.Always(faults.Match{Resource: "widgets"}, fault)
 			o.start()
-			e.ok(listed[*Widget](e, o.Client(), "before"))
+			e.OK(listed[*Widget](e, o.Client(), "before"))
 			e.widget("after", WidgetSpec{})
 			e.awaitReady("after")
-			e.ok(equal("paged", len(o.Requests(faults.Match{Verb: "list", Resource: "widgets"})) > 0, true))
+			e.OK(harness.Equal("paged", len(o.Requests(faults.Match{Verb: "list", Resource: "widgets"})) > 0, true))
 		})
 	}
 }
@@ -123,8 +124,10 @@ func TestSilentWatchIsNoticed(t *testing.T) {
 	o := e.operator().widgets(settle.Controller[*Widget]{Reconcile: noteConfig}).start()
 	e.widget("w", WidgetSpec{Mode: "x"})
 	e.awaitNote("w", "old")
-	e.eventually(func() error { return equal("silenced", o.SilenceWatches(faults.Match{Resource: "configmaps"}), 1) })
-	e.patch(x, `{"data":{"value":"new"}}`)
+	e.Eventually(func() error {
+		return harness.Equal("silenced", o.SilenceWatches(faults.Match{Resource: "configmaps"}), 1)
+	})
+	e.Patch(x, `{"data":{"value":"new"}}`)
 	e.awaitNote("w", "new")
 }
 
@@ -132,8 +135,8 @@ func TestCacheIsRebuiltAfterAnEtcdRestore(t *testing.T) {
 	e := newPrivateEnv(t)
 	x := e.configMap("x", "in the snapshot")
 	e.widget("w", WidgetSpec{Mode: "x"})
-	snapshot, err := e.cluster.Snapshot(e.ctx)
-	e.ok(err)
+	snapshot, err := e.cluster.Snapshot(e.Context())
+	e.OK(err)
 	o := e.operator().widgets(settle.Controller[*Widget]{Reconcile: noteConfig}).start()
 	c := o.Client()
 	e.awaitReady("w")
@@ -141,16 +144,16 @@ func TestCacheIsRebuiltAfterAnEtcdRestore(t *testing.T) {
 	// These writes stay ahead of the watch, and far ahead of the restored server.
 	held := o.Always(faults.Match{}, faults.HoldEvents())
 	for i := range 300 {
-		e.ok(c.Edit(e.ctx, x, func() error { x.Data["value"] = fmt.Sprint("lost ", i); return nil }))
+		e.OK(c.Edit(e.Context(), x, func() error { x.Data["value"] = fmt.Sprint("lost ", i); return nil }))
 	}
-	e.ok(errors.Join(c.Create(e.ctx, &corev1.ConfigMap{ObjectMeta: e.meta("lost")}), c.Delete(e.ctx, x)))
+	e.OK(errors.Join(c.Create(e.Context(), &corev1.ConfigMap{ObjectMeta: e.Meta("lost")}), c.Delete(e.Context(), x)))
 	e.awaitCondition("w", "Blocked", metav1.ConditionTrue, "NotFound")
-	e.ok(e.cluster.Restore(e.ctx, snapshot))
+	e.OK(e.cluster.Restore(e.Context(), snapshot))
 	held.Lift()
 
-	e.eventually(func() error { return listed[*corev1.ConfigMap](e, c, "x") })
+	e.Eventually(func() error { return listed[*corev1.ConfigMap](e, c, "x") })
 	e.awaitNote("w", "in the snapshot")
-	e.patch(x, `{"data":{"value":"later"}}`)
+	e.Patch(x, `{"data":{"value":"later"}}`)
 	e.awaitNote("w", "later")
 }
 
@@ -159,39 +162,39 @@ func TestUnreadableObjectAffectsOnlyItself(t *testing.T) {
 	spoil := func(name string) {
 		bad := &unstructured.Unstructured{}
 		bad.SetGroupVersionKind(widgetKind())
-		bad.SetNamespace(e.ns)
+		bad.SetNamespace(e.NS)
 		bad.SetName(name)
-		e.patch(bad, `{"spec":{"size":"three"}}`)
+		e.Patch(bad, `{"spec":{"size":"three"}}`)
 	}
 	for _, name := range []string{"early", "good", "late"} {
 		e.widget(name, WidgetSpec{})
 	}
 	spoil("early")
-	var gone tally
-	o := e.operator().widgets(settle.Controller[*Widget]{Gone: func(_ context.Context, key settle.Key) error { gone.add(key.Name); return nil }}).start()
+	var gone harness.Tally
+	o := e.operator().widgets(settle.Controller[*Widget]{Gone: func(_ context.Context, key settle.Key) error { gone.Add(key.Name); return nil }}).start()
 	e.awaitReady("good")
 	e.awaitReady("late")
 	spoil("late")
 
 	for _, name := range []string{"early", "late"} {
-		e.ok(says(e.awaitEvent(name, corev1.EventTypeWarning, "Unreadable").Message, name, "size"))
-		_, err := settle.Get[*Widget](e.ctx, o.Client(), e.key(name))
-		fails(t, err, name)
-		e.ok(equal("is NotFound", apierrors.IsNotFound(err), false))
+		e.OK(harness.Says(e.awaitEvent(name, corev1.EventTypeWarning, "Unreadable").Message, name, "size"))
+		_, err := settle.Get[*Widget](e.Context(), o.Client(), e.Key(name))
+		harness.Fails(t, err, name)
+		e.OK(harness.Equal("is NotFound", apierrors.IsNotFound(err), false))
 	}
-	rest, err := settle.List[*Widget](e.ctx, o.Client())
-	fails(t, err, "early", "late")
-	e.ok(errors.Join(equal("the rest", names(rest), "good"), equal("taken for deleted", gone.distinct(), 0)))
+	rest, err := settle.List[*Widget](e.Context(), o.Client())
+	harness.Fails(t, err, "early", "late")
+	e.OK(errors.Join(harness.Equal("the rest", names(rest), "good"), harness.Equal("taken for deleted", gone.Distinct(), 0)))
 
-	e.patch(&Widget{ObjectMeta: e.meta("early")}, `{"spec":{"size":3}}`)
+	e.Patch(&Widget{ObjectMeta: e.Meta("early")}, `{"spec":{"size":3}}`)
 	e.awaitReady("early")
 }
 
 func TestForbiddenKindBlocksOnlyItsReadersAndHeals(t *testing.T) {
 	e := newEnv(t)
-	e.grant("test.example.com", "widgets", "widgets/status")
-	cfg, err := e.cluster.UserConfig(e.ns)
-	e.ok(err)
+	e.Grant("test.example.com", "widgets", "widgets/status")
+	cfg, err := e.cluster.UserConfig(e.NS)
+	e.OK(err)
 	e.configMap("x", "allowed now")
 	e.operatorAs(cfg).widgets(settle.Controller[*Widget]{
 		Workers: 1,
@@ -204,10 +207,10 @@ func TestForbiddenKindBlocksOnlyItsReadersAndHeals(t *testing.T) {
 	}).start()
 
 	e.widget("reader", WidgetSpec{Mode: "x"})
-	e.awaitCondition("reader", "Blocked", metav1.ConditionTrue, "Forbidden", "cannot ", `"configmaps"`, e.ns)
+	e.awaitCondition("reader", "Blocked", metav1.ConditionTrue, "Forbidden", "cannot ", `"configmaps"`, e.NS)
 	e.widget("other", WidgetSpec{})
 	e.awaitReady("other")
-	e.grant("", "configmaps")
+	e.Grant("", "configmaps")
 	e.awaitNote("reader", "allowed now")
 }
 
@@ -224,16 +227,16 @@ spec:
 
 // gadgets returns a kind of this test's own, without a status subresource, and its CRD.
 func (e *env) gadgets() (schema.GroupVersionKind, []manifest.Object) {
-	group := e.ns + ".example.com"
+	group := e.NS + ".example.com"
 	crd, err := manifest.Parse("gadgets.yaml", []byte(strings.ReplaceAll(gadgetCRD, "GROUP", group)))
-	e.ok(err)
+	e.OK(err)
 	return schema.GroupVersionKind{Group: group, Version: "v1", Kind: "Gadget"}, crd
 }
 
 func (e *env) unstructured(kind schema.GroupVersionKind, name string) *unstructured.Unstructured {
 	u := &unstructured.Unstructured{}
 	u.SetGroupVersionKind(kind)
-	u.SetNamespace(e.ns)
+	u.SetNamespace(e.NS)
 	u.SetName(name)
 	return u
 }
@@ -251,30 +254,30 @@ func TestKindThatComesAndGoes(t *testing.T) {
 			return nil
 		},
 	})
-	e.ok(settle.Register(o.Manager, settle.Controller[*metav1.PartialObjectMetadata]{
+	e.OK(settle.Register(o.Manager, settle.Controller[*metav1.PartialObjectMetadata]{
 		Name: "gadget", Kind: kind,
 		Reconcile: func(_ context.Context, _ *settle.Pass, g *metav1.PartialObjectMetadata) error {
-			o.passes.add(g.Name)
+			o.passes.Add(g.Name)
 			return nil
 		},
 	}))
-	pprof.Do(e.ctx, pprof.Labels("test", e.ns), func(context.Context) { o.start() }) // its goroutines inherit the label
+	pprof.Do(e.Context(), pprof.Labels("test", e.NS), func(context.Context) { o.start() }) // its goroutines inherit the label
 	e.widget("w", WidgetSpec{})
 
 	for _, name := range []string{"first", "second"} {
 		e.awaitNote("w", "none")
-		e.eventually(func() error {
-			return says(fmt.Sprint(listed[*unstructured.Unstructured](e, o.Client(), "", settle.OfKind(kind))), "no matches for kind")
+		e.Eventually(func() error {
+			return harness.Says(fmt.Sprint(listed[*unstructured.Unstructured](e, o.Client(), "", settle.OfKind(kind))), "no matches for kind")
 		})
 		o.rerun("w")
-		e.ok(manifest.Apply(e.ctx, e.cluster.Config(), crd))
-		create(e, e.unstructured(kind, name))
+		e.OK(manifest.Apply(e.Context(), e.cluster.Config(), crd))
+		harness.Create(e, e.unstructured(kind, name))
 		e.awaitNote("w", name)
-		e.eventually(func() error { return equal("the gadget ran", o.passes.of(name) > 0, true) })
-		e.ok(e.user.Delete(e.ctx, crd[0].Unstructured))
+		e.Eventually(func() error { return harness.Equal("the gadget ran", o.passes.Of(name) > 0, true) })
+		e.OK(e.User.Delete(e.Context(), crd[0].Unstructured))
 	}
-	e.ok(o.stop())
-	e.eventually(func() error { return noGoroutinesLabelled(e.ns) })
+	e.OK(o.Stop())
+	e.Eventually(func() error { return noGoroutinesLabelled(e.NS) })
 }
 
 // noGoroutinesLabelled ignores connections, which client-go shares among clients.
@@ -319,15 +322,15 @@ func TestPanicInATypesOwnMethodsAffectsOnlyItsObject(t *testing.T) {
 		o.Scheme = runtime.NewScheme()
 		o.Scheme.AddKnownTypeWithName(widgetKind(), &touchy{})
 	})
-	e.ok(settle.Register(o.Manager, settle.Controller[*touchy]{
+	e.OK(settle.Register(o.Manager, settle.Controller[*touchy]{
 		Name: "touchy", Conditions: func(w *touchy) *[]metav1.Condition { return &w.Status.Conditions },
 		Reconcile: func(context.Context, *settle.Pass, *touchy) error { return nil },
 	}))
 	o.start()
 	e.widget("a", WidgetSpec{Mode: "unreadable"})
 	e.widget("b", WidgetSpec{Mode: "unwritable"})
-	e.ok(says(e.awaitEvent("a", corev1.EventTypeWarning, "Unreadable").Message, "touchy panics"))
-	o.awaitLog("panic: cannot write it", "key="+e.ns+"/b")
+	e.OK(harness.Says(e.awaitEvent("a", corev1.EventTypeWarning, "Unreadable").Message, "touchy panics"))
+	o.AwaitLog("panic: cannot write it", "key="+e.NS+"/b")
 	e.widget("c", WidgetSpec{})
 	e.awaitReady("c")
 }
@@ -342,7 +345,7 @@ func TestLiveReadOfAMissingKindIsWokenByItsArrival(t *testing.T) {
 	}}).start()
 	e.widget("w", WidgetSpec{})
 	e.awaitNote("w", "installed: false")
-	o.awaitLog("Cannot watch yet")
-	e.ok(manifest.Apply(e.ctx, e.cluster.Config(), crd))
+	o.AwaitLog("Cannot watch yet")
+	e.OK(manifest.Apply(e.Context(), e.cluster.Config(), crd))
 	e.awaitNote("w", "installed: true")
 }

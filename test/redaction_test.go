@@ -12,13 +12,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 const password = "hunter2-hunter2"
 
 func (o *operator) showsNoPassword(texts ...string) {
 	o.env.Helper()
-	for _, text := range append(texts, o.log.String()) {
+	for _, text := range append(texts, o.Log.String()) {
 		if strings.Contains(text, password) {
 			o.env.Errorf("the password shows in %q", text)
 		}
@@ -27,9 +28,9 @@ func (o *operator) showsNoPassword(texts ...string) {
 
 func TestSecretValuesAreNeverReported(t *testing.T) {
 	e := newEnv(t)
-	create(e, &corev1.Secret{ObjectMeta: e.meta("s"), StringData: map[string]string{"value": password + "\n"}})
+	harness.Create(e, &corev1.Secret{ObjectMeta: e.Meta("s"), StringData: map[string]string{"value": password + "\n"}})
 	o := e.operator().widgets(settle.Controller[*Widget]{Reconcile: func(ctx context.Context, p *settle.Pass, w *Widget) error {
-		secret, err := settle.Get[*corev1.Secret](ctx, p, e.key("s"))
+		secret, err := settle.Get[*corev1.Secret](ctx, p, e.Key("s"))
 		if err != nil {
 			return err
 		}
@@ -46,9 +47,9 @@ func TestSecretValuesAreNeverReported(t *testing.T) {
 
 func TestSecretThatOnlyEditReadIsMaskedToo(t *testing.T) {
 	e := newEnv(t)
-	create(e, &corev1.Secret{ObjectMeta: e.meta("s"), StringData: map[string]string{"value": password}})
+	harness.Create(e, &corev1.Secret{ObjectMeta: e.Meta("s"), StringData: map[string]string{"value": password}})
 	o := e.operator().widgets(settle.Controller[*Widget]{Reconcile: func(ctx context.Context, p *settle.Pass, _ *Widget) error {
-		secret := &corev1.Secret{ObjectMeta: e.meta("s")}
+		secret := &corev1.Secret{ObjectMeta: e.Meta("s")}
 		return p.Edit(ctx, secret, func() error {
 			value := string(secret.Data["value"])
 			return settle.Stalled("weak: "+value, "%s is weak", value)
@@ -61,34 +62,34 @@ func TestSecretThatOnlyEditReadIsMaskedToo(t *testing.T) {
 
 func TestAnotherControllersConditionIsNotMasked(t *testing.T) {
 	e := newEnv(t)
-	create(e, &corev1.Secret{ObjectMeta: e.meta("s"), StringData: map[string]string{"value": "postgres"}})
+	harness.Create(e, &corev1.Secret{ObjectMeta: e.Meta("s"), StringData: map[string]string{"value": "postgres"}})
 	w := e.widget("w", WidgetSpec{Mode: "s"})
 	meta.SetStatusCondition(&w.Status.Conditions, metav1.Condition{Type: "Theirs", Status: metav1.ConditionTrue, Reason: "Up", Message: "postgres is up"})
-	e.ok(e.user.Update(e.ctx, w, settle.Subresource(w, "status")))
+	e.OK(e.User.Update(e.Context(), w, settle.Subresource(w, "status")))
 	e.operator().widgets(settle.Controller[*Widget]{Reconcile: noteSecret}).start()
-	e.ok(equal("message", meta.FindStatusCondition(e.awaitReady("w").Status.Conditions, "Theirs").Message, "postgres is up"))
+	e.OK(harness.Equal("message", meta.FindStatusCondition(e.awaitReady("w").Status.Conditions, "Theirs").Message, "postgres is up"))
 }
 
 func TestRedactionCannotMakeAMessageTooLong(t *testing.T) {
 	e := newEnv(t)
-	create(e, &corev1.Secret{ObjectMeta: e.meta("s"), StringData: map[string]string{"value": "qzqx"}})
+	harness.Create(e, &corev1.Secret{ObjectMeta: e.Meta("s"), StringData: map[string]string{"value": "qzqx"}})
 	e.operator().widgets(settle.Controller[*Widget]{Reconcile: func(ctx context.Context, p *settle.Pass, w *Widget) error {
 		meta.SetStatusCondition(&w.Status.Conditions, metav1.Condition{Type: "Mine", Status: metav1.ConditionTrue, Reason: "Set", Message: strings.Repeat("qzqx ", 8000)})
-		return second(settle.Get[*corev1.Secret](ctx, p, e.key("s")))
+		return second(settle.Get[*corev1.Secret](ctx, p, e.Key("s")))
 	}}).start()
 	e.widget("w", WidgetSpec{})
 	mine := meta.FindStatusCondition(e.awaitReady("w").Status.Conditions, "Mine")
-	e.ok(errors.Join(says(mine.Message, "[redacted]"), equal("shows the value", strings.Contains(mine.Message, "qz"), false)))
+	e.OK(errors.Join(harness.Says(mine.Message, "[redacted]"), harness.Equal("shows the value", strings.Contains(mine.Message, "qz"), false)))
 }
 
 func TestDryRunStoryMasksASecretThatOnlyTheCacheHolds(t *testing.T) {
 	e := newEnv(t)
-	create(e, &corev1.Secret{ObjectMeta: e.meta("s"), StringData: map[string]string{"value": password}})
+	harness.Create(e, &corev1.Secret{ObjectMeta: e.Meta("s"), StringData: map[string]string{"value": password}})
 	e.configMap("c", "db://u:"+password)
 	o := e.operator(recording, func(o *settle.Options) {
 		o.DryRun, o.Kinds = true, []settle.KindOptions{{Kind: &corev1.Secret{}, Bodies: settle.BodiesAlways}}
 	}).widgets(settle.Controller[*Widget]{Reconcile: func(ctx context.Context, p *settle.Pass, _ *Widget) error {
-		config := &corev1.ConfigMap{ObjectMeta: e.meta("c")}
+		config := &corev1.ConfigMap{ObjectMeta: e.Meta("c")}
 		return p.Edit(ctx, config, func() error { config.Data["value"] = "none"; return nil })
 	}}).start()
 	e.widget("w", WidgetSpec{})

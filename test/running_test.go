@@ -13,6 +13,7 @@ import (
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestFreshChangesGoFirstYetEveryObjectRuns(t *testing.T) {
@@ -25,7 +26,7 @@ func TestFreshChangesGoFirstYetEveryObjectRuns(t *testing.T) {
 	o := e.operator()
 	gate := make(chan struct{})
 	var passes, freshAt, doneAt atomic.Int32
-	e.ok(settle.Register(o.Manager, settle.Controller[*corev1.ConfigMap]{
+	e.OK(settle.Register(o.Manager, settle.Controller[*corev1.ConfigMap]{
 		Name: "config", Workers: 1,
 		Reconcile: func(_ context.Context, p *settle.Pass, cm *corev1.ConfigMap) error {
 			<-gate
@@ -33,7 +34,7 @@ func TestFreshChangesGoFirstYetEveryObjectRuns(t *testing.T) {
 			if cm.Data["value"] == "edited" {
 				freshAt.CompareAndSwap(0, n)
 			}
-			if o.passes.add(cm.Name); o.passes.distinct() >= objects {
+			if o.passes.Add(cm.Name); o.passes.Distinct() >= objects {
 				doneAt.CompareAndSwap(0, n)
 				return nil
 			}
@@ -42,11 +43,11 @@ func TestFreshChangesGoFirstYetEveryObjectRuns(t *testing.T) {
 		},
 	}))
 	o.start()
-	sees(o, last)
-	e.patch(last, `{"data":{"value":"edited"}}`)
-	sees(o, last)
+	harness.Sees(o, last)
+	e.Patch(last, `{"data":{"value":"edited"}}`)
+	harness.Sees(o, last)
 	close(gate)
-	e.eventually(func() error { return equal("every object ran", doneAt.Load() > 0, true) })
+	e.Eventually(func() error { return harness.Equal("every object ran", doneAt.Load() > 0, true) })
 	if freshAt.Load() > 2 || doneAt.Load() > 4*objects+10 {
 		t.Errorf("the edit got pass %d and the last object pass %d; want at most 2, and one pass in four for start-up work", freshAt.Load(), doneAt.Load())
 	}
@@ -55,22 +56,22 @@ func TestFreshChangesGoFirstYetEveryObjectRuns(t *testing.T) {
 func TestStuckAndPanickingCodeAffectsOnlyItsKey(t *testing.T) {
 	e := newEnv(t)
 	release, afterwards := make(chan struct{}), make(chan error, 1)
-	var entered tally
+	var entered harness.Tally
 	o := e.operator()
-	e.ok(settle.RegisterIndex(o.Manager, settle.Index[*Widget]{Name: "mode", Values: func(w *Widget) []string {
+	e.OK(settle.RegisterIndex(o.Manager, settle.Index[*Widget]{Name: "mode", Values: func(w *Widget) []string {
 		if w.Name == "panics" {
 			panic("in the index")
 		}
 		return []string{"any"}
 	}}))
 	o.widgets(settle.Controller[*Widget]{Workers: 1, Timeout: time.Second, Reconcile: func(_ context.Context, p *settle.Pass, w *Widget) error {
-		switch n := entered.add(w.Name); {
+		switch n := entered.Add(w.Name); {
 		case w.Name == "panics":
 			panic("in the pass")
 		case w.Name == "stuck" && n == 1:
 			<-release
 			w.Status.Note = "too late"
-			afterwards <- p.Create(context.Background(), &corev1.ConfigMap{ObjectMeta: e.meta("late")})
+			afterwards <- p.Create(context.Background(), &corev1.ConfigMap{ObjectMeta: e.Meta("late")})
 		}
 		return nil
 	}}).start()
@@ -78,18 +79,18 @@ func TestStuckAndPanickingCodeAffectsOnlyItsKey(t *testing.T) {
 	e.widget("panics", WidgetSpec{})
 	e.awaitCondition("stuck", "Degraded", metav1.ConditionTrue, "Timeout", "still running")
 	e.awaitCondition("panics", "Degraded", metav1.ConditionTrue, "Panic", "in the pass")
-	e.ok(o.Wake("widget", e.key("stuck")))
+	e.OK(o.Wake("widget", e.Key("stuck")))
 	e.widget("well", WidgetSpec{})
 	e.awaitReady("well")
-	e.ok(equal("passes of the stuck key", entered.of("stuck"), 1))
-	e.ok(says(o.log.String(), "key="+e.ns+"/stuck", "key="+e.ns+"/panics", "in the index", "running_test.go"))
-	rest, err := settle.List[*Widget](e.ctx, o.Client(), settle.ByIndex("mode", "any"))
-	fails(t, err, "panics", `"mode"`)
-	e.ok(equal("the rest", names(rest), "stuck well"))
+	e.OK(harness.Equal("passes of the stuck key", entered.Of("stuck"), 1))
+	e.OK(harness.Says(o.Log.String(), "key="+e.NS+"/stuck", "key="+e.NS+"/panics", "in the index", "running_test.go"))
+	rest, err := settle.List[*Widget](e.Context(), o.Client(), settle.ByIndex("mode", "any"))
+	harness.Fails(t, err, "panics", `"mode"`)
+	e.OK(harness.Equal("the rest", names(rest), "stuck well"))
 
 	close(release)
-	fails(t, receive(e, afterwards), "the pass has ended")
-	e.ok(equal("note", e.awaitReady("stuck").Status.Note, ""))
+	harness.Fails(t, harness.Receive(e, afterwards), "the pass has ended")
+	e.OK(harness.Equal("note", e.awaitReady("stuck").Status.Note, ""))
 }
 
 func TestShutdownLetsPassesFinish(t *testing.T) {
@@ -100,11 +101,11 @@ func TestShutdownLetsPassesFinish(t *testing.T) {
 		<-stopping
 		return ensureConfig()(ctx, p, w)
 	}))
-	e.ok(o.Go("notice", func(ctx context.Context) error { <-ctx.Done(); close(stopping); return ctx.Err() }))
+	e.OK(o.Go("notice", func(ctx context.Context) error { <-ctx.Done(); close(stopping); return ctx.Err() }))
 	o.start()
 	e.widget("w", WidgetSpec{})
-	receive(e, entered)
-	e.ok(o.stop())
+	harness.Receive(e, entered)
+	e.OK(o.Stop())
 	e.awaitReady("w")
 }
 
@@ -114,19 +115,19 @@ func TestShutdownIsBoundedWhenACacheCannotSync(t *testing.T) {
 	never := o.Always(faults.Match{Resource: "configmaps"}, faults.Block())
 	o.start()
 	e.widget("w", WidgetSpec{Mode: "x"})
-	receive(e, never.Hit())
-	fails(t, o.stop(), "cancelled", "controller widget for "+e.ns+"/w")
-	e.ok(equal("no spinning", never.Hits() <= 2, true))
+	harness.Receive(e, never.Hit())
+	harness.Fails(t, o.Stop(), "cancelled", "controller widget for "+e.NS+"/w")
+	e.OK(harness.Equal("no spinning", never.Hits() <= 2, true))
 }
 
 func TestFailedBackgroundFunctionEndsRun(t *testing.T) {
 	e := newEnv(t)
 	o := e.operator()
 	broken := errors.New("broken")
-	e.ok(o.Go("poller", func(context.Context) error { return broken }))
-	err := o.Run(e.ctx)
-	fails(t, err, "poller")
-	e.ok(equal("wraps the cause", errors.Is(err, broken), true))
-	fails(t, o.Run(e.ctx), "has run before")
-	fails(t, settle.Register(o.Manager, settle.Controller[*Widget]{Name: "late", Reconcile: noteConfig}), "before calling Run")
+	e.OK(o.Go("poller", func(context.Context) error { return broken }))
+	err := o.Run(e.Context())
+	harness.Fails(t, err, "poller")
+	e.OK(harness.Equal("wraps the cause", errors.Is(err, broken), true))
+	harness.Fails(t, o.Run(e.Context()), "has run before")
+	harness.Fails(t, settle.Register(o.Manager, settle.Controller[*Widget]{Name: "late", Reconcile: noteConfig}), "before calling Run")
 }

@@ -20,10 +20,10 @@ import (
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"github.com/settle-k8s/settle"
-	"github.com/settle-k8s/settle/internal/dev/devcluster"
 	"github.com/settle-k8s/settle/internal/dev/manifest"
 	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/internal/testenv"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func conditionsText(w *Widget) string {
@@ -68,12 +68,12 @@ func TestWhatAPassReturnsIsWhatTheUserSees(t *testing.T) {
 	}).start()
 	w := e.widget("w", WidgetSpec{})
 	for i, step := range steps {
-		e.patch(w, fmt.Sprintf(`{"spec":{"size":%d}}`, i))
-		w = await(e, e.key("w"), func(w *Widget) error {
-			return errors.Join(equal("conditions", conditionsText(w), step.conditions), equal("observed", w.Status.ObservedGeneration, w.Generation), equal("status", w.Status.Size, i))
+		e.Patch(w, fmt.Sprintf(`{"spec":{"size":%d}}`, i))
+		w = harness.Await(e, e.Key("w"), func(w *Widget) error {
+			return errors.Join(harness.Equal("conditions", conditionsText(w), step.conditions), harness.Equal("observed", w.Status.ObservedGeneration, w.Generation), harness.Equal("status", w.Status.Size, i))
 		})
-		result, err := kstatus.Compute(await[*unstructured.Unstructured](e, e.key("w"), nil, settle.OfKind(widgetKind())))
-		e.ok(errors.Join(err, equal("kstatus of "+step.conditions, result.Status, step.kstatus)))
+		result, err := kstatus.Compute(harness.Await[*unstructured.Unstructured](e, e.Key("w"), nil, settle.OfKind(widgetKind())))
+		e.OK(errors.Join(err, harness.Equal("kstatus of "+step.conditions, result.Status, step.kstatus)))
 		if step.event != "" {
 			e.awaitEvent("w", step.event, w.Status.Conditions[len(w.Status.Conditions)-1].Reason)
 		}
@@ -82,9 +82,9 @@ func TestWhatAPassReturnsIsWhatTheUserSees(t *testing.T) {
 
 func TestConflictsAreQuietUntilTheyPersist(t *testing.T) {
 	e := newEnv(t)
-	var conflicts tally
+	var conflicts harness.Tally
 	e.operator().widgets(settle.Controller[*Widget]{Reconcile: func(_ context.Context, _ *settle.Pass, w *Widget) error {
-		if w.Spec.Mode == "" || conflicts.add(w.Spec.Mode) > w.Spec.Size {
+		if w.Spec.Mode == "" || conflicts.Add(w.Spec.Mode) > w.Spec.Size {
 			return nil
 		}
 		if w.Spec.Mode == "few" && conditionsText(w) != "Ready=True/Reconciled" {
@@ -94,13 +94,13 @@ func TestConflictsAreQuietUntilTheyPersist(t *testing.T) {
 	}}).start()
 	w := e.widget("w", WidgetSpec{})
 	e.awaitReady("w")
-	e.patch(w, `{"spec":{"mode":"few","size":3}}`)
+	e.Patch(w, `{"spec":{"mode":"few","size":3}}`)
 	before := e.awaitReady("w").Generation
 
-	e.patch(w, `{"spec":{"mode":"many","size":1000}}`)
+	e.Patch(w, `{"spec":{"mode":"many","size":1000}}`)
 	w = e.awaitCondition("w", "Progressing", metav1.ConditionTrue, "Conflict")
 	ready := meta.FindStatusCondition(w.Status.Conditions, "Ready")
-	e.ok(errors.Join(equal("Ready", ready.Status, metav1.ConditionTrue), equal("its generation", ready.ObservedGeneration, before), equal("observed", w.Status.ObservedGeneration, before)))
+	e.OK(errors.Join(harness.Equal("Ready", ready.Status, metav1.ConditionTrue), harness.Equal("its generation", ready.ObservedGeneration, before), harness.Equal("observed", w.Status.ObservedGeneration, before)))
 }
 
 func TestFailingPassesFollowTheBackoffButAnEditRunsAtOnce(t *testing.T) {
@@ -129,9 +129,9 @@ func TestFailingPassesFollowTheBackoffButAnEditRunsAtOnce(t *testing.T) {
 		}
 	}
 	mu.Unlock()
-	e.patch(w, `{"spec":{"mode":"fixed"}}`)
+	e.Patch(w, `{"spec":{"mode":"fixed"}}`)
 	e.awaitReady("w")
-	e.ok(equal("passes", o.passes.of("w"), 7))
+	e.OK(harness.Equal("passes", o.passes.Of("w"), 7))
 }
 
 func TestSpecEditJustBeforeTheStatusWriteGetsItsPass(t *testing.T) {
@@ -146,20 +146,20 @@ func TestSpecEditJustBeforeTheStatusWriteGetsItsPass(t *testing.T) {
 			widgets, saves := faults.Match{Resource: "widgets"}, faults.Match{Verb: "patch", Subresource: "status"}
 			o.Always(widgets, faults.HoldEvents()) // no event ever tells of the edit
 			o.Once(saves, faults.Before(func(faults.Request) {
-				e.patch(w, `{"spec":{"size":2}}`)
+				e.Patch(w, `{"spec":{"size":2}}`)
 				if relist {
 					o.ExpireWatches(widgets)
-					sees(o, w)
+					harness.Sees(o, w)
 				}
 			}))
 			o.Always(saves, faults.After(func(faults.Request) {
-				stored, err := settle.Get[*Widget](e.ctx, e.user, e.key("w"))
+				stored, err := settle.Get[*Widget](e.Context(), e.User, e.Key("w"))
 				if err == nil && len(stored.Status.Conditions) > 0 && stored.Status.Conditions[0].ObservedGeneration != int64(stored.Status.Size) {
 					t.Errorf("Ready claims a generation that was not reconciled: %+v", stored.Status)
 				}
 			}))
 			o.start()
-			await(e, e.key("w"), func(w *Widget) error { return equal("size", w.Status.Size, 2) })
+			harness.Await(e, e.Key("w"), func(w *Widget) error { return harness.Equal("size", w.Status.Size, 2) })
 			e.awaitReady("w")
 		})
 	}
@@ -171,15 +171,15 @@ func TestStatusWriteKeepsWhatOthersPutThere(t *testing.T) {
 	condition := func(name string) string {
 		return `{"type":"` + name + `","status":"True","reason":"R","message":"","lastTransitionTime":"2026-01-01T00:00:00Z","severity":"low"}`
 	}
-	e.patch(w, `{"status":{"future":1,"conditions":[`+condition("Early")+`]}}`, settle.Subresource(w, "status"))
+	e.Patch(w, `{"status":{"future":1,"conditions":[`+condition("Early")+`]}}`, settle.Subresource(w, "status"))
 	o := e.operator().widgets(settle.Controller[*Widget]{})
 	o.Once(faults.Match{Subresource: "status"}, faults.Before(func(faults.Request) {
-		e.patch(w, `{"status":{"conditions":[`+condition("Early")+","+condition("Racing")+`]}}`, settle.Subresource(w, "status"))
+		e.Patch(w, `{"status":{"conditions":[`+condition("Early")+","+condition("Racing")+`]}}`, settle.Subresource(w, "status"))
 	}))
 	o.start()
-	e.ok(equal("conditions", conditionsText(e.awaitReady("w")), "Early=True/R Ready=True/Reconciled Racing=True/R"))
-	stored := fmt.Sprint(await[*unstructured.Unstructured](e, e.key("w"), nil, settle.OfKind(widgetKind())).Object["status"])
-	e.ok(errors.Join(says(stored, "future:1"), equal("unknown fields of conditions", strings.Count(stored, "severity:low"), 2)))
+	e.OK(harness.Equal("conditions", conditionsText(e.awaitReady("w")), "Early=True/R Ready=True/Reconciled Racing=True/R"))
+	stored := fmt.Sprint(harness.Await[*unstructured.Unstructured](e, e.Key("w"), nil, settle.OfKind(widgetKind())).Object["status"])
+	e.OK(errors.Join(harness.Says(stored, "future:1"), harness.Equal("unknown fields of conditions", strings.Count(stored, "severity:low"), 2)))
 }
 
 func TestStatusNeverLandsOnASuccessor(t *testing.T) {
@@ -192,11 +192,11 @@ func TestStatusNeverLandsOnASuccessor(t *testing.T) {
 		return nil
 	}})
 	o.Once(faults.Match{Subresource: "status"}, faults.Before(func(faults.Request) {
-		e.ok(e.user.Delete(e.ctx, first))
+		e.OK(e.User.Delete(e.Context(), first))
 		e.widget("w", WidgetSpec{Mode: "second"})
 	}))
 	o.start()
-	e.ok(equal("note", e.awaitReady("w").Status.Note, ""))
+	e.OK(harness.Equal("note", e.awaitReady("w").Status.Note, ""))
 }
 
 func TestPassKeepsUnsavedStatusAndCanCheckpoint(t *testing.T) {
@@ -216,22 +216,24 @@ func TestPassKeepsUnsavedStatusAndCanCheckpoint(t *testing.T) {
 		return errors.Join(p.Update(ctx, w), p.Edit(ctx, w, func() error { w.Labels["c"] = "d"; return nil }))
 	}}).start()
 	e.widget("w", WidgetSpec{})
-	await(e, e.key("w"), func(w *Widget) error { return equal("saved", w.Status.Note+w.Annotations["step"], "checkpointed1") })
+	harness.Await(e, e.Key("w"), func(w *Widget) error {
+		return harness.Equal("saved", w.Status.Note+w.Annotations["step"], "checkpointed1")
+	})
 	close(proceed)
 	w := e.awaitReady("w")
 	o.barrier()
-	e.ok(errors.Join(equal("size", w.Status.Size, 7), equal("labels", len(w.Labels), 2), equal("passes", o.passes.of("w"), 1)))
+	e.OK(errors.Join(harness.Equal("size", w.Status.Size, 7), harness.Equal("labels", len(w.Labels), 2), harness.Equal("passes", o.passes.Of("w"), 1)))
 }
 
 func TestSkipLeavesEverythingAsItIs(t *testing.T) {
 	e := newEnv(t)
-	var finalizes tally
+	var finalizes harness.Tally
 	pause := func(_ context.Context, _ *settle.Pass, w *Widget) error {
 		if w.Spec.Mode != "paused" {
 			return nil
 		}
 		if w.Status.Note = "unsaved"; w.DeletionTimestamp != nil {
-			finalizes.add("w")
+			finalizes.Add("w")
 		}
 		return fmt.Errorf("paused: %w", settle.Skip)
 	}
@@ -239,12 +241,12 @@ func TestSkipLeavesEverythingAsItIs(t *testing.T) {
 	w := e.widget("w", WidgetSpec{})
 	e.awaitReady("w")
 	o.ClearLog()
-	e.patch(w, `{"spec":{"mode":"paused"}}`)
-	sees(o, w)
+	e.Patch(w, `{"spec":{"mode":"paused"}}`)
+	harness.Sees(o, w)
 	o.rerun("w")
-	e.ok(e.user.Delete(e.ctx, w))
-	e.eventually(func() error { return equal("finalizes", finalizes.of("w"), 1) })
-	e.ok(errors.Join(o.stop(), equal("writes", len(o.writes()), 0)))
+	e.OK(e.User.Delete(e.Context(), w))
+	e.Eventually(func() error { return harness.Equal("finalizes", finalizes.Of("w"), 1) })
+	e.OK(errors.Join(o.Stop(), harness.Equal("writes", len(o.Writes()), 0)))
 }
 
 func TestRejectedStatusIsReportedInConditions(t *testing.T) {
@@ -260,7 +262,7 @@ func TestRejectedStatusIsReportedInConditions(t *testing.T) {
 func TestStatusTooLargeForEtcdIsReportedInConditions(t *testing.T) {
 	e := newEnv(t)
 	o := e.operator()
-	e.ok(settle.Register(o.Manager, settle.Controller[*unstructured.Unstructured]{
+	e.OK(settle.Register(o.Manager, settle.Controller[*unstructured.Unstructured]{
 		Name: "widget", Kind: widgetKind(),
 		Conditions: func(*unstructured.Unstructured) *[]metav1.Condition { return nil },
 		Reconcile: func(_ context.Context, _ *settle.Pass, u *unstructured.Unstructured) error {
@@ -275,14 +277,14 @@ func TestStatusTooLargeForEtcdIsReportedInConditions(t *testing.T) {
 func TestUnstructuredControllerKeepsConditions(t *testing.T) {
 	e := newEnv(t)
 	gadget, crd := e.gadgets()
-	e.ok(manifest.Apply(e.ctx, e.cluster.Config(), crd))
+	e.OK(manifest.Apply(e.Context(), e.cluster.Config(), crd))
 	o := e.operator()
 	for name, kind := range map[string]schema.GroupVersionKind{"widget": widgetKind(), "gadget": gadget} {
-		e.ok(settle.Register(o.Manager, settle.Controller[*unstructured.Unstructured]{
+		e.OK(settle.Register(o.Manager, settle.Controller[*unstructured.Unstructured]{
 			Name: name, Kind: kind,
 			Conditions: func(*unstructured.Unstructured) *[]metav1.Condition { return nil },
 			Reconcile: func(_ context.Context, _ *settle.Pass, u *unstructured.Unstructured) error {
-				defer o.passes.add(u.GetName())
+				defer o.passes.Add(u.GetName())
 				return unstructured.SetNestedField(u.Object, int64(5), "status", "size")
 			},
 		}))
@@ -291,11 +293,11 @@ func TestUnstructuredControllerKeepsConditions(t *testing.T) {
 	e.widget("w", WidgetSpec{})
 	w := e.awaitReady("w")
 	o.rerun("w")
-	e.ok(errors.Join(equal("size", w.Status.Size, 5), equal("observed", w.Status.ObservedGeneration, 1)))
+	e.OK(errors.Join(harness.Equal("size", w.Status.Size, 5), harness.Equal("observed", w.Status.ObservedGeneration, 1)))
 
-	create(e, e.unstructured(gadget, "g"))
-	e.eventually(func() error { return says(o.log.String(), "Gadget has no status subresource") })
-	e.ok(equal("writes", len(o.writes()), 1))
+	harness.Create(e, e.unstructured(gadget, "g"))
+	e.Eventually(func() error { return harness.Says(o.Log.String(), "Gadget has no status subresource") })
+	e.OK(harness.Equal("writes", len(o.Writes()), 1))
 }
 
 func TestEventsAreAggregatedAndRateLimited(t *testing.T) {
@@ -309,8 +311,8 @@ func TestEventsAreAggregatedAndRateLimited(t *testing.T) {
 	e.widget("w", WidgetSpec{})
 	e.awaitEvent("w", corev1.EventTypeNormal, "Reconciled") // which comes after them all
 	event := e.awaitEvent("w", corev1.EventTypeWarning, "Noisy")
-	e.ok(errors.Join(equal("message", event.Message, "100% the same"), equal("source", event.Source.Component, "operator"), equal("aggregated", event.Count > 1, true)))
-	e.ok(equal("few requests", len(o.Requests(faults.Match{Resource: "events"})) < 40, true))
+	e.OK(errors.Join(harness.Equal("message", event.Message, "100% the same"), harness.Equal("source", event.Source.Component, "operator"), harness.Equal("aggregated", event.Count > 1, true)))
+	e.OK(harness.Equal("few requests", len(o.Requests(faults.Match{Resource: "events"})) < 40, true))
 }
 
 func TestKubectlWaitsForTheCurrentGenerationToBeReady(t *testing.T) {
@@ -318,9 +320,9 @@ func TestKubectlWaitsForTheCurrentGenerationToBeReady(t *testing.T) {
 	e := newEnv(t)
 	dir := t.TempDir()
 	kubeconfig := filepath.Join(dir, "kubeconfig")
-	e.ok((&devcluster.Cluster{ControlPlane: e.cluster}).WriteKubeconfig(kubeconfig))
+	e.OK(e.cluster.WriteKubeconfig(kubeconfig))
 	wait := func(timeout time.Duration) error {
-		out, err := exec.Command(kubectl, "--kubeconfig", kubeconfig, "--cache-dir", dir, "-n", e.ns, "wait", "widget/w", "--for=condition=Ready", "--timeout", timeout.String()).CombinedOutput()
+		out, err := exec.Command(kubectl, "--kubeconfig", kubeconfig, "--cache-dir", dir, "-n", e.NS, "wait", "widget/w", "--for=condition=Ready", "--timeout", timeout.String()).CombinedOutput()
 		if err != nil {
 			return fmt.Errorf("%w: %s", err, out)
 		}
@@ -328,12 +330,12 @@ func TestKubectlWaitsForTheCurrentGenerationToBeReady(t *testing.T) {
 	}
 	o := e.operator().widgets(settle.Controller[*Widget]{}).start()
 	w := e.widget("w", WidgetSpec{})
-	e.ok(wait(testenv.Patience))
-	e.ok(o.stop())
-	e.patch(w, `{"spec":{"size":2}}`)
-	fails(t, wait(0), "condition not met")
+	e.OK(wait(testenv.Patience))
+	e.OK(o.Stop())
+	e.Patch(w, `{"spec":{"size":2}}`)
+	harness.Fails(t, wait(0), "condition not met")
 	e.operator().widgets(settle.Controller[*Widget]{}).start()
-	e.ok(wait(testenv.Patience))
+	e.OK(wait(testenv.Patience))
 }
 
 func TestRetryAfterHoldsForAConflict(t *testing.T) {
@@ -345,5 +347,5 @@ func TestRetryAfterHoldsForAConflict(t *testing.T) {
 	e.widget("w", WidgetSpec{})
 	o.barrier()
 	o.barrier()
-	e.ok(equal("passes", o.passes.of("w"), 1))
+	e.OK(harness.Equal("passes", o.passes.Of("w"), 1))
 }

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // Clusters hold these very texts. To change one takes a migration.
@@ -23,7 +24,7 @@ func TestStoredNamesNeverChange(t *testing.T) {
 		e, cfg := simulatedEnv(t)
 		uid := e.configMap("c", "").UID
 		o := e.operatorAs(cfg, func(o *settle.Options) { o.Name = "shop" })
-		e.ok(settle.Register(o.Manager, settle.Controller[*corev1.ConfigMap]{
+		e.OK(settle.Register(o.Manager, settle.Controller[*corev1.ConfigMap]{
 			Name: "config", Owns: []settle.Object{&rbacv1.ClusterRole{}},
 			Reconcile: func(ctx context.Context, p *settle.Pass, _ *corev1.ConfigMap) error {
 				return p.Ensure(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "child", Labels: map[string]string{"key": p.IdempotencyKey("step")}}})
@@ -32,16 +33,16 @@ func TestStoredNamesNeverChange(t *testing.T) {
 		o.start()
 		time.Sleep(time.Minute)
 
-		owner, ownerErr := settle.Get[*corev1.ConfigMap](e.ctx, e.user, e.key("c"))
-		child, childErr := settle.Get[*rbacv1.ClusterRole](e.ctx, e.user, settle.Key{Name: "child"})
-		e.ok(errors.Join(ownerErr, childErr))
-		e.ok(errors.Join(
-			equal("finalizers", strings.Join(owner.Finalizers, " "), "shop.settle-k8s.github.io/config"),
-			equal("field manager", child.ManagedFields[0].Manager, "shop/config"),
-			equal("idempotency key", child.Labels["key"], fmt.Sprintf("%.16x", sha256.Sum256([]byte(uid+"\x00step")))),
-			equal("hash", strings.HasPrefix(child.Annotations["intent.settle-k8s.github.io/config"], "v1:"), true),
-			equal("marker's label", child.Labels["settle-k8s.github.io/owner-uid"], string(uid)),
-			equal("marker", child.Annotations["settle-k8s.github.io/owner"],
+		owner, ownerErr := settle.Get[*corev1.ConfigMap](e.Context(), e.User, e.Key("c"))
+		child, childErr := settle.Get[*rbacv1.ClusterRole](e.Context(), e.User, settle.Key{Name: "child"})
+		e.OK(errors.Join(ownerErr, childErr))
+		e.OK(errors.Join(
+			harness.Equal("finalizers", strings.Join(owner.Finalizers, " "), "shop.settle-k8s.github.io/config"),
+			harness.Equal("field manager", child.ManagedFields[0].Manager, "shop/config"),
+			harness.Equal("idempotency key", child.Labels["key"], fmt.Sprintf("%.16x", sha256.Sum256([]byte(uid+"\x00step")))),
+			harness.Equal("hash", strings.HasPrefix(child.Annotations["intent.settle-k8s.github.io/config"], "v1:"), true),
+			harness.Equal("marker's label", child.Labels["settle-k8s.github.io/owner-uid"], string(uid)),
+			harness.Equal("marker", child.Annotations["settle-k8s.github.io/owner"],
 				`{"apiVersion":"v1","kind":"ConfigMap","namespace":"default","name":"c","uid":"`+string(uid)+`","child":"ClusterRole.rbac.authorization.k8s.io//child"}`),
 		))
 	})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func createsOfChildren() faults.Match { return faults.Match{Verb: "create", Resource: "configmaps"} }
@@ -23,11 +24,11 @@ func createsOfChildren() faults.Match { return faults.Match{Verb: "create", Reso
 // triedOneName checks that however its creates interleave with the server's commits, there is one object.
 func (o *operator) triedOneName() {
 	o.env.Helper()
-	var tried tally
+	var tried harness.Tally
 	for _, r := range o.Requests(createsOfChildren()) {
-		tried.add(r.Name)
+		tried.Add(r.Name)
 	}
-	o.env.ok(equal("names tried", tried.distinct(), 1))
+	o.env.OK(harness.Equal("names tried", tried.Distinct(), 1))
 }
 
 func TestUnansweredCreateKeepsItsNameThroughThrottling(t *testing.T) {
@@ -38,7 +39,7 @@ func TestUnansweredCreateKeepsItsNameThroughThrottling(t *testing.T) {
 	o.start()
 	e.widget("w", WidgetSpec{Size: 1})
 	e.awaitReady("w")
-	e.ok(equal("throttled", throttled.Hits(), 5))
+	e.OK(harness.Equal("throttled", throttled.Hits(), 5))
 	o.triedOneName()
 }
 
@@ -64,7 +65,7 @@ func TestCreateThatAProxyAnsweredKeepsItsName(t *testing.T) {
 	o := e.operatorAs(cfg).widgets(ownsConfig(keepCount)).start()
 	e.widget("w", WidgetSpec{Size: 1})
 	e.awaitReady("w")
-	e.ok(equal("attempts", len(o.Requests(createsOfChildren())), 7))
+	e.OK(harness.Equal("attempts", len(o.Requests(createsOfChildren())), 7))
 	o.triedOneName()
 }
 
@@ -72,7 +73,7 @@ func TestUnansweredCreateKeepsItsNameThroughALostLease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e, cfg := simulatedEnv(t)
 		o := e.operatorAs(cfg, e.elected(15*time.Second))
-		e.ok(settle.Register(o.Manager, settle.Controller[*corev1.Secret]{
+		e.OK(settle.Register(o.Manager, settle.Controller[*corev1.Secret]{
 			Name: "secret", Owns: []settle.Object{&corev1.ConfigMap{}},
 			Reconcile: func(ctx context.Context, p *settle.Pass, s *corev1.Secret) error {
 				if children, err := settle.List[*corev1.ConfigMap](ctx, p, settle.OwnedBy(s)); err != nil || len(children) > 0 {
@@ -85,13 +86,13 @@ func TestUnansweredCreateKeepsItsNameThroughALostLease(t *testing.T) {
 		o.start()
 		time.Sleep(time.Minute)
 		stall := o.Always(faults.Match{Verb: faults.Write}, faults.Block())
-		s := create(e, &corev1.Secret{ObjectMeta: e.meta("s")})
+		s := harness.Create(e, &corev1.Secret{ObjectMeta: e.Meta("s")})
 		time.Sleep(20 * time.Second)
-		e.ok(says(o.log.String(), "Gave up the Lease"))
+		e.OK(harness.Says(o.Log.String(), "Gave up the Lease"))
 		stall.Lift()
 		time.Sleep(time.Minute)
-		children, err := settle.List[*corev1.ConfigMap](e.ctx, e.user, settle.InNamespace(e.ns), settle.OwnedBy(s))
-		e.ok(errors.Join(err, equal("children", len(children), 1)))
+		children, err := settle.List[*corev1.ConfigMap](e.Context(), e.User, settle.InNamespace(e.NS), settle.OwnedBy(s))
+		e.OK(errors.Join(err, harness.Equal("children", len(children), 1)))
 		o.triedOneName()
 	})
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestWhatAPassReadWakesItAndNothingElseDoes(t *testing.T) {
@@ -35,8 +36,8 @@ func TestWhatAPassReadWakesItAndNothingElseDoes(t *testing.T) {
 		}
 		return nil
 	}}).start()
-	e.eventually(func() error {
-		_, err := settle.Get[*corev1.ConfigMap](e.ctx, o.Client(), e.key("kube-root-ca.crt"))
+	e.Eventually(func() error {
+		_, err := settle.Get[*corev1.ConfigMap](e.Context(), o.Client(), e.Key("kube-root-ca.crt"))
 		return err
 	})
 	all := []string{"get", "label", "index", "live", "untracked"}
@@ -46,22 +47,22 @@ func TestWhatAPassReadWakesItAndNothingElseDoes(t *testing.T) {
 	// expect checks each widget's passes once cm's change has been dealt with.
 	expect := func(cm *corev1.ConfigMap, want string) {
 		e.Helper()
-		sees(o, cm)
+		harness.Sees(o, cm)
 		o.barrier()
 		var got []int
 		for _, name := range all {
-			got = append(got, o.passes.of(name))
+			got = append(got, o.passes.Of(name))
 		}
-		e.ok(equal("passes of "+fmt.Sprint(all), fmt.Sprint(got), want))
+		e.OK(harness.Equal("passes of "+fmt.Sprint(all), fmt.Sprint(got), want))
 	}
 	o.barrier()
 	y := e.configMap("y", "")
 	expect(y, "[1 1 1 1 1]") // their own status writes woke none of them
 	expect(e.configMap("x", "appeared"), "[2 1 1 1 1]")
 	e.awaitNote("get", "appeared")
-	e.patch(y, `{"metadata":{"labels":{"for":"label"}},"data":{"value":"index"}}`)
+	e.Patch(y, `{"metadata":{"labels":{"for":"label"}},"data":{"value":"index"}}`)
 	expect(y, "[2 2 2 1 1]")
-	e.patch(y, `{"metadata":{"labels":{"for":"live"}},"data":{"value":"other"}}`)
+	e.Patch(y, `{"metadata":{"labels":{"for":"live"}},"data":{"value":"other"}}`)
 	expect(y, "[2 3 3 2 1]")
 	e.awaitNote("label", "")
 	e.awaitNote("live", "y")
@@ -71,7 +72,7 @@ func TestOwnWritesDoNotWakeButHiddenChangesDo(t *testing.T) {
 	e := newEnv(t)
 	shared := e.configMap("shared", "old")
 	o := e.operator().widgets(settle.Controller[*Widget]{
-		Workers: 1, Owns: []settle.Object{&corev1.ConfigMap{}}, Finalize: countInto(&tally{}),
+		Workers: 1, Owns: []settle.Object{&corev1.ConfigMap{}}, Finalize: countInto(&harness.Tally{}),
 		Reconcile: func(ctx context.Context, p *settle.Pass, w *Widget) error {
 			switch w.Name {
 			case "quiet":
@@ -86,15 +87,15 @@ func TestOwnWritesDoNotWakeButHiddenChangesDo(t *testing.T) {
 	}).start()
 	e.widget("quiet", WidgetSpec{Size: 3})
 	e.awaitReady("quiet")
-	sees(o, e.configMap("last", ""))
+	harness.Sees(o, e.configMap("last", ""))
 	o.barrier()
-	e.ok(equal("passes", o.passes.of("quiet"), 1))
+	e.OK(harness.Equal("passes", o.passes.Of("quiet"), 1))
 
 	e.widget("defaulter", WidgetSpec{})
-	e.ok(equal("generation", e.awaitReady("defaulter").Generation, 2))
+	e.OK(harness.Equal("generation", e.awaitReady("defaulter").Generation, 2))
 
 	o.Always(faults.Match{Resource: "configmaps"}, faults.HoldEvents())
-	o.Once(faults.Match{Verb: "patch", Name: "shared"}, faults.Before(func(faults.Request) { e.patch(shared.DeepCopy(), `{"data":{"value":"new"}}`) }))
+	o.Once(faults.Match{Verb: "patch", Name: "shared"}, faults.Before(func(faults.Request) { e.Patch(shared.DeepCopy(), `{"data":{"value":"new"}}`) }))
 	e.widget("blind", WidgetSpec{Mode: "shared"})
 	e.awaitNote("blind", "new")
 }
@@ -107,22 +108,22 @@ func TestChangeDuringAPassWakesItAgain(t *testing.T) {
 		err := noteConfig(ctx, p, w)
 		read <- struct{}{}
 		<-proceed
-		_, again := settle.Get[*corev1.ConfigMap](ctx, p, e.key("x")) // the older read still counts
+		_, again := settle.Get[*corev1.ConfigMap](ctx, p, e.Key("x")) // the older read still counts
 		return errors.Join(err, again)
 	}}).start()
 	e.widget("w", WidgetSpec{Mode: "x"})
-	receive(e, read)
-	e.patch(x, `{"data":{"value":"new"}}`)
-	sees(o, x)
+	harness.Receive(e, read)
+	e.Patch(x, `{"data":{"value":"new"}}`)
+	harness.Sees(o, x)
 	close(proceed)
 	e.awaitNote("w", "new")
 }
 
 func TestFilterDropsChangesButNeverANewGeneration(t *testing.T) {
 	e := newEnv(t)
-	var asked tally
+	var asked harness.Tally
 	o := e.operator().widgets(settle.Controller[*Widget]{Workers: 1, Filter: func(before, after *Widget) bool {
-		defer asked.add("filter")
+		defer asked.Add("filter")
 		return settle.LabelsChanged(before, after)
 	}}).start()
 	w := e.widget("w", WidgetSpec{})
@@ -135,12 +136,12 @@ func TestFilterDropsChangesButNeverANewGeneration(t *testing.T) {
 		{`{"metadata":{"labels":{"a":"b"}}}`, 2, 2},
 		{`{"spec":{"size":1}}`, 2, 3},
 	} {
-		e.patch(w, step.patch)
-		e.eventually(func() error {
-			return errors.Join(equal("asked", asked.of("filter"), step.asked), equal("passes", o.passes.of("w"), step.passes))
+		e.Patch(w, step.patch)
+		e.Eventually(func() error {
+			return errors.Join(harness.Equal("asked", asked.Of("filter"), step.asked), harness.Equal("passes", o.passes.Of("w"), step.passes))
 		})
 		o.barrier()
-		e.ok(equal("passes after "+step.patch, o.passes.of("w"), step.passes))
+		e.OK(harness.Equal("passes after "+step.patch, o.passes.Of("w"), step.passes))
 	}
 }
 
@@ -159,25 +160,25 @@ func TestMappedWatchSeesBothVersionsAndIsRetried(t *testing.T) {
 			case 2:
 				panic("nor now")
 			}
-			return []settle.Key{e.key(cm.Annotations["to"])}, nil
+			return []settle.Key{e.Key(cm.Annotations["to"])}, nil
 		},
 	}}}).start()
 	passes := func(want string) {
 		e.Helper()
-		e.eventually(func() error { return equal("passes", fmt.Sprint(o.passes.of("a"), o.passes.of("b")), want) })
+		e.Eventually(func() error { return harness.Equal("passes", fmt.Sprint(o.passes.Of("a"), o.passes.Of("b")), want) })
 	}
 	e.widget("a", WidgetSpec{})
 	e.widget("b", WidgetSpec{})
 	passes("1 1")
-	pointer := &corev1.ConfigMap{ObjectMeta: e.meta("pointer")}
+	pointer := &corev1.ConfigMap{ObjectMeta: e.Meta("pointer")}
 	pointer.Annotations = map[string]string{"to": "a"}
-	create(e, pointer)
+	harness.Create(e, pointer)
 	passes("2 1")
-	e.ok(says(o.log.String(), "Map failed", e.ns+"/pointer", "not now", "nor now"))
-	e.patch(pointer, `{"data":{"filtered":"out"}}`)
-	e.patch(pointer, `{"metadata":{"annotations":{"to":"b"}}}`)
+	e.OK(harness.Says(o.Log.String(), "Map failed", e.NS+"/pointer", "not now", "nor now"))
+	e.Patch(pointer, `{"data":{"filtered":"out"}}`)
+	e.Patch(pointer, `{"metadata":{"annotations":{"to":"b"}}}`)
 	passes("3 2")
-	e.ok(equal("calls of Map", failures.Load(), 5))
+	e.OK(harness.Equal("calls of Map", failures.Load(), 5))
 }
 
 func TestRecheckAndResyncRunAKeyAgain(t *testing.T) {
@@ -188,11 +189,13 @@ func TestRecheckAndResyncRunAKeyAgain(t *testing.T) {
 		p.RecheckAfter(time.Hour)
 		return settle.Stalled("Outside", "only a recheck can tell")
 	}})
-	var resyncs tally
-	e.ok(settle.Register(o.Manager, settle.Controller[*Widget]{Name: "resync", Resync: 20 * time.Millisecond, Reconcile: countInto(&resyncs)}))
+	var resyncs harness.Tally
+	e.OK(settle.Register(o.Manager, settle.Controller[*Widget]{Name: "resync", Resync: 20 * time.Millisecond, Reconcile: countInto(&resyncs)}))
 	o.start()
 	e.widget("w", WidgetSpec{})
-	e.eventually(func() error { return equal("both ran often", o.passes.of("w") > 10 && resyncs.of("w") > 10, true) })
+	e.Eventually(func() error {
+		return harness.Equal("both ran often", o.passes.Of("w") > 10 && resyncs.Of("w") > 10, true)
+	})
 }
 
 func TestTaskRunsAtStartAndWhenItsReadsChange(t *testing.T) {
@@ -203,42 +206,42 @@ func TestTaskRunsAtStartAndWhenItsReadsChange(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		return p.Apply(ctx, &corev1.ConfigMap{ObjectMeta: e.meta("summary"), Data: map[string]string{"value": names(widgets)}})
+		return p.Apply(ctx, &corev1.ConfigMap{ObjectMeta: e.Meta("summary"), Data: map[string]string{"value": names(widgets)}})
 	}
-	e.ok(settle.RegisterTask(o.Manager, settle.Task{Name: "summary", Run: summarize}))
-	e.ok(settle.RegisterTask(o.Manager, settle.Task{Name: "reader", Run: summarize, EveryReplica: true}))
-	e.ok(settle.RegisterTask(o.Manager, settle.Task{
+	e.OK(settle.RegisterTask(o.Manager, settle.Task{Name: "summary", Run: summarize}))
+	e.OK(settle.RegisterTask(o.Manager, settle.Task{Name: "reader", Run: summarize, EveryReplica: true}))
+	e.OK(settle.RegisterTask(o.Manager, settle.Task{
 		Name:    "watcher",
 		Watches: []settle.Watcher{settle.Watch[*metav1.PartialObjectMetadata]{Kind: corev1.SchemeGroupVersion.WithKind("Secret")}},
-		Run:     func(context.Context, *settle.Pass) error { o.passes.add("watcher"); return nil },
+		Run:     func(context.Context, *settle.Pass) error { o.passes.Add("watcher"); return nil },
 	}))
 	o.start()
 	e.awaitData("summary", "map[value:]")
 	e.widget("b", WidgetSpec{})
 	e.widget("a", WidgetSpec{})
 	e.awaitData("summary", "map[value:a b]")
-	e.eventually(func() error { return says(o.log.String(), "controller=reader", "may not write") })
-	create(e, &corev1.Secret{ObjectMeta: e.meta("s")})
-	e.eventually(func() error { return equal("runs", o.passes.of("watcher"), 2) })
+	e.Eventually(func() error { return harness.Says(o.Log.String(), "controller=reader", "may not write") })
+	harness.Create(e, &corev1.Secret{ObjectMeta: e.Meta("s")})
+	e.Eventually(func() error { return harness.Equal("runs", o.passes.Of("watcher"), 2) })
 }
 
 func TestKeysThatNoObjectCouldHaveAreNotRetried(t *testing.T) {
 	e := newEnv(t)
-	var runs tally
+	var runs harness.Tally
 	o := e.operator().widgets(settle.Controller[*Widget]{Workers: 1})
-	e.ok(settle.Register(o.Manager, settle.Controller[*corev1.Namespace]{
+	e.OK(settle.Register(o.Manager, settle.Controller[*corev1.Namespace]{
 		Name:      "namespace",
-		Reconcile: func(_ context.Context, _ *settle.Pass, ns *corev1.Namespace) error { runs.add(ns.Name); return nil },
+		Reconcile: func(_ context.Context, _ *settle.Pass, ns *corev1.Namespace) error { runs.Add(ns.Name); return nil },
 	}))
 	o.start()
-	e.eventually(func() error { return equal("passes", runs.of(e.ns), 1) })
-	e.ok(o.Wake("namespace", e.key(e.ns))) // a cluster-scoped kind ignores the namespace
-	e.eventually(func() error { return equal("passes", runs.of(e.ns), 2) })
+	e.Eventually(func() error { return harness.Equal("passes", runs.Of(e.NS), 1) })
+	e.OK(o.Wake("namespace", e.Key(e.NS))) // a cluster-scoped kind ignores the namespace
+	e.Eventually(func() error { return harness.Equal("passes", runs.Of(e.NS), 2) })
 
 	for _, key := range []settle.Key{{}, {Name: "no-namespace"}, {Namespace: "not-cached", Name: "w"}} {
-		e.ok(o.Wake("widget", key))
+		e.OK(o.Wake("widget", key))
 	}
 	o.barrier()
-	e.ok(says(o.log.String(), "no-namespace", "not-cached"))
-	e.ok(equal("failed passes", strings.Count(o.log.String(), "state=Degraded"), 0))
+	e.OK(harness.Says(o.Log.String(), "no-namespace", "not-cached"))
+	e.OK(harness.Equal("failed passes", strings.Count(o.Log.String(), "state=Degraded"), 0))
 }

@@ -2,11 +2,14 @@ package test
 
 import (
 	"slices"
+	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	builtin "k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // Widget is the custom kind of testdata/widgets.yaml.
@@ -48,8 +51,9 @@ func widgetKind() schema.GroupVersionKind {
 	return schema.GroupVersionKind{Group: "test.example.com", Version: "v1", Kind: "Widget"}
 }
 
-func newScheme() (*runtime.Scheme, error) {
+func widgetScheme(t *testing.T) *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypeWithName(widgetKind(), &Widget{})
-	return scheme, builtin.AddToScheme(scheme)
+	harness.Must(t, builtin.AddToScheme(scheme))
+	return scheme
 }

@@ -19,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/settle-k8s/settle/internal/testenv"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 const nobody = 65534
@@ -38,11 +39,11 @@ func newKubelet(t *testing.T) *kubelet {
 	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres") // the pattern is valid
 	slices.Reverse(debian)
 	postgres, err := filepath.EvalSymlinks(testenv.Program(t, append([]string{"postgres"}, debian...)...))
-	must(t, err)
+	harness.Must(t, err)
 	// Only its owner could enter a t.TempDir, and its path may be too long for a socket.
 	root, err := os.MkdirTemp("", "pg")
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(root)) })
+	harness.Must(t, err)
+	t.Cleanup(func() { harness.Must(t, os.RemoveAll(root)) })
 
 	k := &kubelet{t: t, root: root, bin: filepath.Dir(postgres), ports: map[string]string{}}
 	if os.Getuid() == 0 { // PostgreSQL refuses to run as root
@@ -52,19 +53,12 @@ func newKubelet(t *testing.T) *kubelet {
 	return k
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // dir returns the directory of a volume.
 func (k *kubelet) dir(volume string) string {
 	path := filepath.Join(k.root, volume)
-	must(k.t, os.MkdirAll(path, 0o700))
+	harness.Must(k.t, os.MkdirAll(path, 0o700))
 	if k.user != nil {
-		must(k.t, os.Chown(path, nobody, nobody))
+		harness.Must(k.t, os.Chown(path, nobody, nobody))
 	}
 	return path
 }
@@ -72,9 +66,9 @@ func (k *kubelet) dir(volume string) string {
 func (k *kubelet) port(pod string) string {
 	for k.ports[pod] == "" {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
-		must(k.t, err)
+		harness.Must(k.t, err)
 		port := fmt.Sprint(l.Addr().(*net.TCPAddr).Port)
-		must(k.t, l.Close())
+		harness.Must(k.t, l.Close())
 		if !slices.Contains(slices.Collect(maps.Values(k.ports)), port) {
 			k.ports[pod] = port
 		}
@@ -191,7 +185,7 @@ type server struct {
 
 func (k *kubelet) start(pod *corev1.Pod) server {
 	out, err := os.CreateTemp(k.root, pod.Name+"-*.log")
-	must(k.t, err)
+	harness.Must(k.t, err)
 	defer out.Close()
 	ctx, cancel := context.WithCancel(k.t.Context())
 	cmd := k.command(ctx, pod, k.entrypoint(pod)...)
@@ -200,7 +194,7 @@ func (k *kubelet) start(pod *corev1.Pod) server {
 		Pod: pod,
 		log: func() string {
 			text, err := os.ReadFile(out.Name())
-			must(k.t, err)
+			harness.Must(k.t, err)
 			return string(text)
 		},
 		kill: sync.OnceFunc(func() {
@@ -214,7 +208,7 @@ func (k *kubelet) start(pod *corev1.Pod) server {
 			k.t.Logf("the log of %s:\n%s", pod.Name, s.log())
 		}
 	})
-	must(k.t, cmd.Start())
+	harness.Must(k.t, cmd.Start())
 	return s
 }
 

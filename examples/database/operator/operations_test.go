@@ -11,6 +11,7 @@ import (
 
 	"github.com/settle-k8s/settle"
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // testUpgradeAndRestore shows that upstream's controllers and Pod security accept the Jobs and claims.
@@ -18,13 +19,13 @@ func testUpgradeAndRestore(e *env) {
 	e.startOperator()
 	db := e.createDatabase(v1.DatabaseSpec{Version: "17.5"})
 	e.awaitCondition("Ready")
-	e.ok(e.patch(db, `{"spec": {"version": "17.6"}}`))
+	e.Patch(db, `{"spec": {"version": "17.6"}}`)
 	backups := e.awaitCondition("Ready").Status.Backups
-	e.ok(equal("backups", len(backups), 1))
-	e.ok(equal("the image", e.member(0).Spec.Containers[0].Image, "postgres:17.6"))
+	e.OK(harness.Equal("backups", len(backups), 1))
+	e.OK(harness.Equal("the image", e.member(0).Spec.Containers[0].Image, "postgres:17.6"))
 
-	e.delete(db)
-	awaitGone[*appsv1.StatefulSet](e)
+	e.Delete(db)
+	harness.AwaitGone[*appsv1.StatefulSet](e, e.key)
 	e.key.Name = "copy"
 	e.createDatabase(v1.DatabaseSpec{Restore: &v1.RestoreSource{Database: db.Name, Backup: backups[0].Name}})
 	e.awaitCondition("Ready")
@@ -38,37 +39,37 @@ func testFailover(e *env) {
 
 	// The primary's node stops. Upstream would take a minute to mark its Pod, so the test does.
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: primary.Spec.NodeName}}
-	e.ok(e.patch(node, `{"metadata": {"annotations": {"settle-k8s.github.io/stopped": "true"}}}`))
+	e.Patch(node, `{"metadata": {"annotations": {"settle-k8s.github.io/stopped": "true"}}}`)
 	aMinuteAgo := metav1.NewTime(time.Now().Add(-time.Minute))
-	e.eventually(func() error {
+	e.Eventually(func() error {
 		pod := e.member(0)
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: aMinuteAgo}}
-		if err := e.user.Update(e.Context(), pod, settle.Subresource(pod, "status")); err != nil {
+		if err := e.User.Update(e.Context(), pod, settle.Subresource(pod, "status")); err != nil {
 			return err
 		}
-		return equal("the primary is terminating", pod.DeletionTimestamp != nil, true)
+		return harness.Equal("the primary is terminating", pod.DeletionTimestamp != nil, true)
 	})
-	await(e, func(db *v1.Database) error {
-		return equal("the reason", meta.FindStatusCondition(db.Status.Conditions, "Ready").Reason, "Fencing")
+	harness.Await(e, e.key, func(db *v1.Database) error {
+		return harness.Equal("the reason", meta.FindStatusCondition(db.Status.Conditions, "Ready").Reason, "Fencing")
 	})
-	e.ok(equal("the replica during the fence", e.member(1).UID, replica.UID))
+	e.OK(harness.Equal("the replica during the fence", e.member(1).UID, replica.UID))
 
 	hasPrimary := func(member, term int32) {
 		e.Helper()
 		status := e.awaitCondition("Ready").Status
-		e.ok(equal("status.primary", status.Primary, fmt.Sprintf("db-%d.db.%s.svc", member, db.Namespace)))
-		e.ok(equal("status.term", status.Term, term))
-		e.ok(equal("member 0's term", variable(e.member(0), "PRIMARY_TERM"), fmt.Sprint(term)))
+		e.OK(harness.Equal("status.primary", status.Primary, fmt.Sprintf("db-%d.db.%s.svc", member, db.Namespace)))
+		e.OK(harness.Equal("status.term", status.Term, term))
+		e.OK(harness.Equal("member 0's term", variable(e.member(0), "PRIMARY_TERM"), fmt.Sprint(term)))
 	}
-	e.ok(e.patch(node, `{"metadata": {"annotations": {"settle-k8s.github.io/stopped": null}}}`))
+	e.Patch(node, `{"metadata": {"annotations": {"settle-k8s.github.io/stopped": null}}}`)
 	hasPrimary(1, 1)
-	e.ok(e.patch(db, `{"spec": {"members": 1}}`))
+	e.Patch(db, `{"spec": {"members": 1}}`)
 	hasPrimary(0, 2)
 }
 
 func (e *env) member(ordinal int) *corev1.Pod {
 	e.Helper()
-	pod, err := settle.Get[*corev1.Pod](e.Context(), e.user, settle.Key{Namespace: e.key.Namespace, Name: fmt.Sprint(e.key.Name, "-", ordinal)})
-	e.ok(err)
+	pod, err := settle.Get[*corev1.Pod](e.Context(), e.User, settle.Key{Namespace: e.NS, Name: fmt.Sprint(e.key.Name, "-", ordinal)})
+	e.OK(err)
 	return pod
 }

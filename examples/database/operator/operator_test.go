@@ -18,6 +18,7 @@ import (
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
 	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/settletest"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestDatabase(t *testing.T) {
@@ -46,72 +47,74 @@ func testLifecycle(e *env) {
 	hasMembers := func(want int) {
 		e.Helper()
 		status := e.awaitCondition("Ready").Status
-		e.ok(equal("status.members", int(status.Members), want))
-		e.ok(equal("status.primary", status.Primary, "db-0.db."+e.key.Namespace+".svc"))
-		e.ok(equal("Pods", len(list[*corev1.Pod](e)), want))
+		e.OK(harness.Equal("status.members", int(status.Members), want))
+		e.OK(harness.Equal("status.primary", status.Primary, "db-0.db."+e.NS+".svc"))
+		e.OK(harness.Equal("Pods", len(harness.List[*corev1.Pod](e)), want))
 	}
 	hasMembers(2)
 
-	service := get[*corev1.Service](e)
-	e.delete(service)
+	service := harness.Get[*corev1.Service](e, e.key)
+	e.Delete(service)
 	awaitSuccessor(e, service)
 
-	e.ok(e.patch(get[*corev1.Service](e), `{"spec": {"selector": {"app.kubernetes.io/instance": "other"}}}`))
-	await(e, func(s *corev1.Service) error {
-		return equal("selector", s.Spec.Selector["app.kubernetes.io/instance"], db.Name)
+	e.Patch(harness.Get[*corev1.Service](e, e.key), `{"spec": {"selector": {"app.kubernetes.io/instance": "other"}}}`)
+	harness.Await(e, e.key, func(s *corev1.Service) error {
+		return harness.Equal("selector", s.Spec.Selector["app.kubernetes.io/instance"], db.Name)
 	})
 
-	e.ok(e.patch(db, `{"spec": {"members": 3}}`))
+	e.Patch(db, `{"spec": {"members": 3}}`)
 	hasMembers(3)
-	e.ok(e.patch(db, `{"spec": {"members": 2}}`))
+	e.Patch(db, `{"spec": {"members": 2}}`)
 	hasMembers(2)
 
-	e.delete(db)
-	awaitGone[*corev1.Secret](e)
-	awaitGone[*corev1.Service](e)
-	awaitGone[*appsv1.StatefulSet](e)
-	e.eventually(func() error { return equal("Pods", len(list[*corev1.Pod](e)), 0) })
-	e.eventually(func() error { return equal("claims kept", len(list[*corev1.PersistentVolumeClaim](e)), 2) })
+	e.Delete(db)
+	harness.AwaitGone[*corev1.Secret](e, e.key)
+	harness.AwaitGone[*corev1.Service](e, e.key)
+	harness.AwaitGone[*appsv1.StatefulSet](e, e.key)
+	e.Eventually(func() error { return harness.Equal("Pods", len(harness.List[*corev1.Pod](e)), 0) })
+	e.Eventually(func() error {
+		return harness.Equal("claims kept", len(harness.List[*corev1.PersistentVolumeClaim](e)), 2)
+	})
 }
 
 func testPassword(e *env) {
 	first := e.startOperator()
 	db := e.createDatabase(v1.DatabaseSpec{})
 	e.awaitCondition("Ready")
-	original := get[*corev1.Secret](e)
-	e.ok(equal("the password is long", len(original.Data["password"]) >= 20, true))
+	original := harness.Get[*corev1.Secret](e, e.key)
+	e.OK(harness.Equal("the password is long", len(original.Data["password"]) >= 20, true))
 
-	first.stop()
-	e.ok(e.patch(db, `{"spec": {"members": 2}}`))
+	e.OK(first.Stop())
+	e.Patch(db, `{"spec": {"members": 2}}`)
 	e.startOperator()
 	e.awaitCondition("Ready")
-	e.ok(equal("the Secret's version after a restart", get[*corev1.Secret](e).ResourceVersion, original.ResourceVersion))
+	e.OK(harness.Equal("the Secret's version after a restart", harness.Get[*corev1.Secret](e, e.key).ResourceVersion, original.ResourceVersion))
 
 	// A lost password is replaced, and the primary restarts to take up the new one.
-	primary := list[*corev1.Pod](e)[0]
-	e.delete(original)
-	e.ok(equal("the password is the old one", slices.Equal(awaitSuccessor(e, original).Data["password"], original.Data["password"]), false))
-	e.eventually(func() error {
-		pods := list[*corev1.Pod](e)
-		return equal("the primary has restarted", len(pods) == 2 && pods[0].UID != primary.UID, true)
+	primary := harness.List[*corev1.Pod](e)[0]
+	e.Delete(original)
+	e.OK(harness.Equal("the password is the old one", slices.Equal(awaitSuccessor(e, original).Data["password"], original.Data["password"]), false))
+	e.Eventually(func() error {
+		pods := harness.List[*corev1.Pod](e)
+		return harness.Equal("the primary has restarted", len(pods) == 2 && pods[0].UID != primary.UID, true)
 	})
 }
 
 func testSettings(e *env) {
 	e.startOperator()
-	conf := &corev1.ConfigMap{ObjectMeta: e.named("tuning"), Data: map[string]string{"work_mem": "16MB"}}
-	e.create(conf)
+	conf := &corev1.ConfigMap{ObjectMeta: e.Meta("tuning"), Data: map[string]string{"work_mem": "16MB"}}
+	harness.Create(e, conf)
 	e.createDatabase(v1.DatabaseSpec{Config: conf.Name})
 	hasArgs := func(want string) {
 		e.Helper()
-		await(e, func(sts *appsv1.StatefulSet) error {
-			return equal("arguments", strings.Join(sts.Spec.Template.Spec.Containers[0].Args, " "), want)
+		harness.Await(e, e.key, func(sts *appsv1.StatefulSet) error {
+			return harness.Equal("arguments", strings.Join(sts.Spec.Template.Spec.Containers[0].Args, " "), want)
 		})
 	}
 	hasArgs("-c work_mem=16MB")
-	e.ok(e.patch(conf, `{"data": {"cluster_name": "$(PGPASSWORD)"}}`))
+	e.Patch(conf, `{"data": {"cluster_name": "$(PGPASSWORD)"}}`)
 	hasArgs("-c cluster_name=$$(PGPASSWORD) -c work_mem=16MB")
-	e.ok(e.patch(conf, `{"data": null}`))
+	e.Patch(conf, `{"data": null}`)
 	hasArgs("")
 }
 
@@ -119,11 +122,11 @@ func testSettings(e *env) {
 func (e *env) readsAs(db *v1.Database, want kstatus.Status) {
 	e.Helper()
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(db)
-	e.ok(err)
+	e.OK(err)
 	result, err := kstatus.Compute(&unstructured.Unstructured{Object: content})
-	e.ok(err)
-	e.ok(equal("kstatus", result.Status, want))
-	e.ok(equal("kubectl wait returns", holds(db, "Ready"), want == kstatus.CurrentStatus))
+	e.OK(err)
+	e.OK(harness.Equal("kstatus", result.Status, want))
+	e.OK(harness.Equal("kubectl wait returns", holds(db, "Ready"), want == kstatus.CurrentStatus))
 }
 
 func testConditions(e *env) {
@@ -137,20 +140,22 @@ func testConditions(e *env) {
 	}
 
 	outage := operator.Always(faults.Match{Verb: faults.Write, Resource: "services"}, faults.Fail(http.StatusInternalServerError))
-	e.create(&corev1.ConfigMap{ObjectMeta: e.named("tuning")})
+	harness.Create(e, &corev1.ConfigMap{ObjectMeta: e.Meta("tuning")})
 	e.readsAs(e.awaitCondition("Degraded"), kstatus.InProgressStatus)
 
-	noPods := &corev1.ResourceQuota{ObjectMeta: e.named("no-pods")}
+	noPods := &corev1.ResourceQuota{ObjectMeta: e.Meta("no-pods")}
 	noPods.Spec.Hard = corev1.ResourceList{corev1.ResourcePods: resource.MustParse("0")}
-	e.create(noPods)
-	e.eventually(func() error { return equal("limits in force", len(list[*corev1.ResourceQuota](e)[0].Status.Hard), 1) })
+	harness.Create(e, noPods)
+	e.Eventually(func() error {
+		return harness.Equal("limits in force", len(harness.List[*corev1.ResourceQuota](e)[0].Status.Hard), 1)
+	})
 	outage.Lift()
 	e.readsAs(e.awaitCondition("Progressing"), kstatus.InProgressStatus)
 
-	e.delete(noPods)
+	e.Delete(noPods)
 	e.readsAs(e.awaitCondition("Ready"), kstatus.CurrentStatus)
 
-	e.ok(e.patch(db, `{"spec": {"members": 2}}`))
+	e.Patch(db, `{"spec": {"members": 2}}`)
 	e.readsAs(db, kstatus.InProgressStatus) // Ready is true, but of the old spec
 	e.readsAs(e.awaitCondition("Ready"), kstatus.CurrentStatus)
 }
@@ -158,17 +163,17 @@ func testConditions(e *env) {
 func testStalled(e *env) {
 	// An earlier release of the operator might have left a StatefulSet with another selector.
 	db := e.createDatabase(v1.DatabaseSpec{})
-	old := &appsv1.StatefulSet{ObjectMeta: e.named(db.Name)}
+	old := &appsv1.StatefulSet{ObjectMeta: e.Meta(db.Name)}
 	old.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(db, v1.GroupVersion().WithKind("Database"))}
 	old.Spec.Replicas = new(int32(0))
 	old.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"app": "old"}}
 	old.Spec.Template.Labels = old.Spec.Selector.MatchLabels
 	old.Spec.Template.Spec.Containers = []corev1.Container{{Name: "postgres", Image: "postgres"}}
-	e.create(old)
+	harness.Create(e, old)
 
 	e.startOperator()
 	e.readsAs(e.awaitCondition("Stalled"), kstatus.FailedStatus)
-	e.delete(old)
+	e.Delete(old)
 	e.readsAs(e.awaitCondition("Ready"), kstatus.CurrentStatus)
 }
 
@@ -177,7 +182,7 @@ func testSchema(e *env) {
 	if got := db.Spec; got.Members != 1 || got.Version != "17.6" || got.Storage.String() != "1Gi" {
 		e.Errorf("the defaults are %+v", got)
 	}
-	e.ok(e.patch(db, `{"spec": {"storage": "1024Mi"}}`)) // the same size
+	e.Patch(db, `{"spec": {"storage": "1024Mi"}}`) // the same size
 
 	for spec, want := range map[string]string{
 		`{"members": 0}`:     "spec.members",
@@ -187,9 +192,9 @@ func testSchema(e *env) {
 		`{"storage": 10}`:    "at least 1Gi",
 		`{"config": "a/b"}`:  "spec.config",
 	} {
-		e.refused(spec, e.patch(db, `{"spec": `+spec+`}`), want)
+		e.refused(spec, e.TryPatch(db, `{"spec": `+spec+`}`), want)
 	}
 	for _, name := range []string{"1st", "a.b", strings.Repeat("a", 53)} {
-		e.refused(name, e.user.Create(e.Context(), &v1.Database{ObjectMeta: e.named(name)}), "must start with a letter")
+		e.refused(name, e.User.Create(e.Context(), &v1.Database{ObjectMeta: e.Meta(name)}), "must start with a letter")
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
 	"github.com/settle-k8s/settle/internal/testenv"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // TestScripts runs the operator's Pods against real PostgreSQL. Each part goes on from the last.
@@ -68,7 +69,7 @@ func restorePod(name, backup, id string) *corev1.Pod {
 func (s *story) sql(to server, query string) string {
 	s.t.Helper()
 	out, err := s.exec(to.Pod, "psql", "--no-psqlrc", "--no-password", "--host", "127.0.0.1", "-At", "--command", query)
-	must(s.t, err)
+	harness.Must(s.t, err)
 	return out
 }
 
@@ -104,7 +105,7 @@ func (s *story) wantRefusal(pod *corev1.Pod, want string) {
 func (s *story) wantFiles(volume, want string) {
 	s.t.Helper()
 	entries, err := os.ReadDir(s.dir(volume))
-	must(s.t, err)
+	harness.Must(s.t, err)
 	var names []string
 	for _, entry := range entries {
 		names = append(names, entry.Name())
@@ -115,7 +116,7 @@ func (s *story) wantFiles(volume, want string) {
 // leaveDebris makes a directory as an interrupted script would have left it.
 func (s *story) leaveDebris(volume, name string) {
 	s.dir(volume)
-	must(s.t, os.WriteFile(filepath.Join(s.dir(filepath.Join(volume, name)), "debris"), nil, 0o600))
+	harness.Must(s.t, os.WriteFile(filepath.Join(s.dir(filepath.Join(volume, name)), "debris"), nil, 0o600))
 }
 
 func (s *story) replicate() {
@@ -133,10 +134,10 @@ func (s *story) backUp() {
 	s.wantRefusal(restorePod("early", "", "id"), "no backup yet")
 	s.leaveDebris("db-backups", ".partial")
 	s.leaveDebris("db-backups", "expired")
-	must(s.t, s.run(backupPod(s.db, "old")))
+	harness.Must(s.t, s.run(backupPod(s.db, "old")))
 	s.insert(s.primary, "two")
-	must(s.t, s.run(backupPod(s.db, "old", "old"))) // repeated, it keeps the first copy
-	must(s.t, s.run(backupPod(s.db, "new", "expired", "long-gone")))
+	harness.Must(s.t, s.run(backupPod(s.db, "old", "old"))) // repeated, it keeps the first copy
+	harness.Must(s.t, s.run(backupPod(s.db, "new", "expired", "long-gone")))
 	s.wantFiles("db-backups", "new old")
 
 	unreachable := s.db.DeepCopy()
@@ -151,10 +152,10 @@ func (s *story) restore() {
 	s.password = "another Database has another password"
 	for name, c := range map[string]struct{ backup, rows string }{"named": {"old", "one"}, "newest": {"", "one two"}} {
 		s.leaveDebris("data-"+name+"-0", "postgresql.new")
-		must(s.t, s.run(restorePod(name, c.backup, "id")))
+		harness.Must(s.t, s.run(restorePod(name, c.backup, "id")))
 		restored := s.startReady(memberPod(newDatabase(name), 0))
 		s.insert(restored, "more")
-		must(s.t, s.run(restorePod(name, c.backup, "id"))) // repeated, it changes nothing
+		harness.Must(s.t, s.run(restorePod(name, c.backup, "id"))) // repeated, it changes nothing
 		s.awaitRows(restored, c.rows+" more")
 		restored.kill()
 	}
@@ -166,9 +167,9 @@ func (s *story) refuseToRestore() {
 	s.wantRefusal(restorePod("refused", "missing", "id"), "there are: new/ old/")
 	s.wantRefusal(restorePod("refused", "../data-db-0/postgresql", "id"), "not the name of a backup")
 
-	must(s.t, os.WriteFile(filepath.Join(s.dir("db-backups"), "old", "PG_VERSION"), []byte("14\n"), 0o600))
+	harness.Must(s.t, os.WriteFile(filepath.Join(s.dir("db-backups"), "old", "PG_VERSION"), []byte("14\n"), 0o600))
 	s.wantRefusal(restorePod("refused", "old", "id"), "is of PostgreSQL 14")
-	must(s.t, os.Truncate(filepath.Join(s.dir("db-backups"), "new", "global", "pg_filenode.map"), 0))
+	harness.Must(s.t, os.Truncate(filepath.Join(s.dir("db-backups"), "new", "global", "pg_filenode.map"), 0))
 	s.wantRefusal(restorePod("refused", "new", "id"), "pg_verifybackup: error")
 	s.wantFiles("data-refused-0", "postgresql.new")
 }
@@ -196,7 +197,7 @@ func (s *story) failOver() {
 	})
 	rejoining.kill()
 	_, err := os.Stat(filepath.Join(s.dir("data-db-0"), "postgresql", "PG_VERSION"))
-	must(s.t, err)
+	harness.Must(s.t, err)
 
 	s.replica.kill()
 	s.primary = s.startReady(memberPod(s.db, 1))
@@ -208,8 +209,8 @@ func (s *story) failOver() {
 	s.wantFiles("data-db-0", "postgresql")
 
 	// A backup of a later term starts a new Database at term 0.
-	must(s.t, s.run(backupPod(s.db, "later", "old", "new")))
-	must(s.t, s.run(restorePod("later", "later", "id")))
+	harness.Must(s.t, s.run(backupPod(s.db, "later", "old", "new")))
+	harness.Must(s.t, s.run(restorePod("later", "later", "id")))
 	s.awaitRows(s.startReady(memberPod(newDatabase("later"), 0)), "one two three four five")
 }
 
@@ -217,7 +218,7 @@ func (s *story) refuseToStart() {
 	s.replica.kill()
 	s.wantRefusal(memberPod(newDatabase("db"), 0), "set status.term to 1 and status.primaryMember to 1")
 
-	must(s.t, os.RemoveAll(s.dir("data-db-0")))
+	harness.Must(s.t, os.RemoveAll(s.dir("data-db-0")))
 	s.wantRefusal(memberPod(newDatabase("db"), 0), "the Database is not new") // since member 1 answers
 	s.primary.kill()
 	s.db.Status = v1.DatabaseStatus{Term: 1}

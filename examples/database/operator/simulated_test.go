@@ -14,6 +14,7 @@ import (
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
 	"github.com/settle-k8s/settle/examples/database/operator"
 	"github.com/settle-k8s/settle/settletest"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 var allFaults = flag.Bool("all-faults", false, "try every fault in every Check, which takes minutes")
@@ -82,7 +83,7 @@ func settleAs(r *settletest.Run, conditionType, reason string) v1.DatabaseStatus
 func settleReady(r *settletest.Run) v1.DatabaseStatus { return settleAs(r, "Ready", "Reconciled") }
 
 func want[V comparable](r *settletest.Run, what string, got, want V) {
-	if err := equal(what, got, want); err != nil {
+	if err := harness.Equal(what, got, want); err != nil {
 		r.Fatalf("%v", err)
 	}
 }
