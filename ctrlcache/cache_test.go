@@ -24,6 +24,7 @@ import (
 
 	"github.com/settle-k8s/settle/ctrlcache"
 	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // A field that controller-runtime adds would be ignored in silence. Honour it or refuse it in New,
@@ -61,10 +62,10 @@ func TestBadOptionsAreRefusedByName(t *testing.T) {
 			"not nil":                            {ByObject: map[client.Object]cache.ByObject{nil: {}}},
 		} {
 			_, err := ctrlcache.New(e.cfg, opts)
-			e.wantError(err, want)
+			harness.Fails(e, err, want)
 		}
 		_, err := ctrlcache.New(nil, cache.Options{})
-		e.wantError(err, "rest.Config is nil")
+		harness.Fails(e, err, "rest.Config is nil")
 	})
 }
 
@@ -78,23 +79,23 @@ func wantErrorType[E error](e *env, err error) {
 func TestErrorsHaveUpstreamsTypes(t *testing.T) {
 	onBoth(t, func(e *env) {
 		c := e.cache(cache.Options{})
-		wantErrorType[*cache.ErrCacheNotStarted](e, c.Get(e.ctx, keyOf("a"), &corev1.ConfigMap{}))
-		wantErrorType[*cache.ErrCacheNotStarted](e, c.List(e.ctx, &corev1.ConfigMapList{}))
+		wantErrorType[*cache.ErrCacheNotStarted](e, c.Get(e.Context(), keyOf("a"), &corev1.ConfigMap{}))
+		wantErrorType[*cache.ErrCacheNotStarted](e, c.List(e.Context(), &corev1.ConfigMapList{}))
 		e.start(c)
-		e.wantError(c.Start(e.ctx), "already started")
-		if err := c.Get(e.ctx, keyOf("a"), &Widget{}); !runtime.IsNotRegisteredError(err) {
+		harness.Fails(e, c.Start(e.Context()), "already started")
+		if err := c.Get(e.Context(), keyOf("a"), &Widget{}); !runtime.IsNotRegisteredError(err) {
 			e.Errorf("a type that the scheme lacks gave %v", err)
 		}
 		missing := &unstructured.Unstructured{} // upstream's metadata watch can leave a goroutine behind, which ends a bubble in a panic
 		missing.SetGroupVersionKind(widgetKind())
-		wantErrorType[*meta.NoKindMatchError](e, c.Get(e.ctx, keyOf("a"), missing))
+		wantErrorType[*meta.NoKindMatchError](e, c.Get(e.Context(), keyOf("a"), missing))
 		e.installWidgets()
-		if err := c.Get(e.ctx, keyOf("a"), missing); !apierrors.IsNotFound(err) {
+		if err := c.Get(e.Context(), keyOf("a"), missing); !apierrors.IsNotFound(err) {
 			e.Errorf("once the kind is installed, got %v", err)
 		}
 
 		e.faults.Always(faults.Match{Resource: "secrets"}, faults.Fail(http.StatusForbidden))
-		ctx, cancel := context.WithTimeout(e.ctx, time.Second)
+		ctx, cancel := context.WithTimeout(e.Context(), time.Second)
 		defer cancel()
 		if err := c.List(ctx, &corev1.SecretList{}); !apierrors.IsTimeout(err) || c.WaitForCacheSync(ctx) {
 			e.Errorf("a forbidden kind gave %v, or synced", err)
@@ -105,11 +106,11 @@ func TestErrorsHaveUpstreamsTypes(t *testing.T) {
 func TestReaderFailOnMissingInformer(t *testing.T) {
 	onBoth(t, func(e *env) {
 		c := e.running(cache.Options{ReaderFailOnMissingInformer: true})
-		wantErrorType[*cache.ErrResourceNotCached](e, c.Get(e.ctx, keyOf("a"), &corev1.ConfigMap{}))
+		wantErrorType[*cache.ErrResourceNotCached](e, c.Get(e.Context(), keyOf("a"), &corev1.ConfigMap{}))
 		e.informer(c)
 		e.wantList(c, "")
 		otherForm := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMapList"}}
-		wantErrorType[*cache.ErrResourceNotCached](e, c.List(e.ctx, otherForm))
+		wantErrorType[*cache.ErrResourceNotCached](e, c.List(e.Context(), otherForm))
 	})
 }
 
@@ -138,7 +139,7 @@ func TestRemoveInformer(t *testing.T) {
 		r := e.record(informer)
 		r.want("initial a=1")
 		for range 2 {
-			e.must(c.RemoveInformer(e.ctx, &corev1.ConfigMap{}))
+			e.OK(c.RemoveInformer(e.Context(), &corev1.ConfigMap{}))
 		}
 		e.pass(time.Second)
 		e.put("a", "2")
@@ -147,8 +148,8 @@ func TestRemoveInformer(t *testing.T) {
 			e.Error("it still runs")
 		}
 		_, err := informer.AddEventHandler(r)
-		e.wantError(err, "stopped already")
-		e.wantError(informer.AddIndexers(toolscache.Indexers{"x": toolscache.MetaNamespaceIndexFunc}), "stopped already")
+		harness.Fails(e, err, "stopped already")
+		harness.Fails(e, informer.AddIndexers(toolscache.Indexers{"x": toolscache.MetaNamespaceIndexFunc}), "stopped already")
 		e.wantList(c, "a=2") // from a new informer
 	})
 }
@@ -159,7 +160,7 @@ func TestStartWaitsForHandlers(t *testing.T) {
 		c := e.cache(cache.Options{})
 		informer := e.informer(c)
 		slow := (&recorder{e: e, gate: make(chan struct{})}).on(informer, toolscache.HandlerOptions{})
-		ctx, stop := context.WithCancel(e.ctx)
+		ctx, stop := context.WithCancel(e.Context())
 		stopped := make(chan error, 1)
 		go func() { stopped <- c.Start(ctx) }()
 		if !c.WaitForCacheSync(ctx) {
@@ -171,7 +172,7 @@ func TestStartWaitsForHandlers(t *testing.T) {
 			e.Error("Start returned while a handler ran")
 		}
 		close(slow.gate)
-		if e.must(<-stopped); !informer.IsStopped() {
+		if e.OK(<-stopped); !informer.IsStopped() {
 			e.Error("the informer has not stopped")
 		}
 	})
@@ -188,9 +189,9 @@ func TestAWatchErrorHandlerCanDropAKindThatIsGone(t *testing.T) {
 				failed.Store(r.TypeDescription())
 			}
 		}})
-		informer, err := c.GetInformer(e.ctx, &Widget{})
-		e.must(err)
-		e.must(e.user.Delete(e.ctx, crd))
+		informer, err := c.GetInformer(e.Context(), &Widget{})
+		e.OK(err)
+		e.OK(e.user.Delete(e.Context(), crd))
 		if e.pass(time.Minute); !informer.IsStopped() || failed.Load() != "*ctrlcache_test.Widget" {
 			e.Errorf("the handler was told of %v", failed.Load())
 		}
@@ -206,13 +207,13 @@ func TestIndexers(t *testing.T) {
 		byHand := toolscache.Indexers{"field:value": func(obj any) ([]string, error) {
 			return []string{"default/" + obj.(*corev1.ConfigMap).Data["value"]}, nil
 		}}
-		e.must(informer.AddIndexers(byHand))
+		e.OK(informer.AddIndexers(byHand))
 		e.put("c", "2")
 		e.pass(0)
 		e.wantList(c, "b=2 c=2", client.MatchingFields{"value": "2"})
-		e.wantError(c.List(e.ctx, &corev1.ConfigMapList{}, client.MatchingFields{"other": "2"}), "Index with name field:other does not exist")
-		e.wantError(c.IndexField(e.ctx, &corev1.ConfigMap{}, "value", func(client.Object) []string { return nil }), "indexer conflict")
-		e.wantError(informer.AddIndexers(toolscache.Indexers{toolscache.NamespaceIndex: toolscache.MetaNamespaceIndexFunc}), "indexer conflict")
+		harness.Fails(e, c.List(e.Context(), &corev1.ConfigMapList{}, client.MatchingFields{"other": "2"}), "Index with name field:other does not exist")
+		harness.Fails(e, c.IndexField(e.Context(), &corev1.ConfigMap{}, "value", func(client.Object) []string { return nil }), "indexer conflict")
+		harness.Fails(e, informer.AddIndexers(toolscache.Indexers{toolscache.NamespaceIndex: toolscache.MetaNamespaceIndexFunc}), "indexer conflict")
 	})
 }
 
@@ -220,7 +221,7 @@ func TestTheGivenClientAndMapperAreUsed(t *testing.T) {
 	onBoth(t, func(e *env) {
 		e.put("a", "1")
 		httpClient, err := rest.HTTPClientFor(e.cfg)
-		e.must(err)
+		e.OK(err)
 		mapper := meta.NewDefaultRESTMapper(nil)
 		mapper.Add(corev1.SchemeGroupVersion.WithKind("ConfigMap"), meta.RESTScopeNamespace)
 		unused := faults.New()
@@ -239,7 +240,7 @@ func TestBookmarksCanBeTurnedOff(t *testing.T) {
 			DefaultEnableWatchBookmarks: new(false),
 			ByObject:                    map[client.Object]cache.ByObject{&corev1.Secret{}: {EnableWatchBookmarks: new(true)}},
 		})
-		e.must(c.List(e.ctx, &corev1.SecretList{}))
+		e.OK(c.List(e.Context(), &corev1.SecretList{}))
 		r := e.record(e.informer(c))
 		e.put("a", "1")
 		r.want("add a=1")
@@ -257,7 +258,7 @@ func TestReadersOwnWhatTheyGet(t *testing.T) {
 		c := e.running(cache.Options{DefaultUnsafeDisableDeepCopy: new(true)})
 		for range 4 { // enough for it to be kept decoded
 			cm := &corev1.ConfigMap{Immutable: new(true)}
-			if e.must(c.Get(e.ctx, keyOf("a"), cm)); describe(cm) != "a=1" || cm.Immutable != nil {
+			if e.OK(c.Get(e.Context(), keyOf("a"), cm)); describe(cm) != "a=1" || cm.Immutable != nil {
 				e.Fatalf("got %v", cm)
 			}
 			cm.Data["value"] = "scribbled"

@@ -25,6 +25,7 @@ import (
 
 	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/settletest"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 var seeds = flag.Int("seeds", 1, "how many seeds the differential test plays")
@@ -110,9 +111,9 @@ func TestBothCachesAgree(t *testing.T) {
 	cfg := settletest.Cluster(t, settletest.Bare(), settletest.Manifests("testdata"))
 	cfg.QPS = -1
 	user, err := client.New(cfg, client.Options{})
-	must(t, err)
+	harness.Must(t, err)
 	for _, namespace := range namespaces() {
-		must(t, user.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
+		harness.Must(t, user.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
 	}
 	w := &writer{user: user}
 	for seed := range *seeds {
@@ -126,9 +127,9 @@ func TestBothCachesAgree(t *testing.T) {
 func playBoth(t *testing.T, cfg *rest.Config, w *writer) {
 	injector, scheme := faults.New(), newScheme()
 	httpClient, err := rest.HTTPClientFor(cfg)
-	must(t, err)
+	harness.Must(t, err)
 	mapper, err := apiutil.NewDynamicRESTMapper(cfg, httpClient)
-	must(t, err)
+	harness.Must(t, err)
 
 	w.change(40)
 	var all pairs
@@ -183,7 +184,7 @@ func (w *writer) change(count int) {
 		obj := w.object(pick(w.random, kinds()), pick(w.random, namespaces()), pick(w.random, names()), pick(w.random, colours()))
 		switch w.random.IntN(8) {
 		case 0, 1, 2:
-			must(w.t, client.IgnoreNotFound(w.user.Delete(ctx, obj)))
+			harness.Must(w.t, client.IgnoreNotFound(w.user.Delete(ctx, obj)))
 		case 3:
 			obj.SetFinalizers([]string{"example.com/hold"})
 			fallthrough
@@ -223,9 +224,9 @@ func (w *writer) object(kind schema.GroupVersionKind, namespace, name, colour st
 
 func (w *writer) put(ctx context.Context, obj *unstructured.Unstructured) {
 	body, err := obj.MarshalJSON()
-	must(w.t, err)
+	harness.Must(w.t, err)
 	err = w.user.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, body), client.FieldOwner("test"))
 	if !apierrors.IsInvalid(err) || obj.GetFinalizers() == nil { // a terminating object takes no new finalizer
-		must(w.t, err)
+		harness.Must(w.t, err)
 	}
 }

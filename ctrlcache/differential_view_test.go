@@ -28,6 +28,7 @@ import (
 
 	"github.com/settle-k8s/settle/ctrlcache"
 	"github.com/settle-k8s/settle/internal/testenv"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 type form string
@@ -63,11 +64,11 @@ type pairs []pair
 
 func newPairs(t *testing.T, name string, cfg *rest.Config, opts cache.Options, form form) (all pairs) {
 	release, err := discovery.NewDiscoveryClientForConfigOrDie(cfg).ServerVersion()
-	must(t, err)
+	harness.Must(t, err)
 	var views [2][]*view
 	for i, newCache := range []cache.NewCacheFunc{cache.New, ctrlcache.New} {
 		c, err := newCache(cfg, opts)
-		must(t, err)
+		harness.Must(t, err)
 		for _, kind := range kinds() {
 			v := &view{t: t, cache: c, scheme: opts.Scheme, kind: kind, form: form, paged: release.Minor == "33", rounds: map[string]int{}}
 			v.listen()
@@ -141,7 +142,7 @@ func (v *view) blank(suffix string) runtime.Object {
 		obj = &metav1.PartialObjectMetadataList{}
 	default:
 		typed, err := v.scheme.New(kind)
-		must(v.t, err)
+		harness.Must(v.t, err)
 		return typed
 	}
 	obj.GetObjectKind().SetGroupVersionKind(kind)
@@ -158,7 +159,7 @@ func (v *view) listen() {
 	} else {
 		err = v.informer.RemoveEventHandler(v.registration)
 	}
-	must(v.t, err)
+	harness.Must(v.t, err)
 	v.registration, err = v.informer.AddEventHandler(toolscache.ResourceEventHandlerDetailedFuncs{
 		AddFunc:    func(obj any, initial bool) { v.note(obj, "add", initial, obj) },
 		UpdateFunc: func(old, obj any) { v.note(obj, "update", old, obj) },
@@ -170,7 +171,7 @@ func (v *view) listen() {
 			}
 		},
 	})
-	must(v.t, err)
+	harness.Must(v.t, err)
 }
 
 func (v *view) note(subject any, call ...any) {
@@ -223,7 +224,7 @@ func (v *view) awaitRound(round int) {
 
 // index adds "shade", which has one value, or "finalizers", which may have none.
 func (v *view) index(field string) {
-	must(v.t, v.cache.IndexField(v.t.Context(), v.object(), field, func(obj client.Object) []string {
+	harness.Must(v.t, v.cache.IndexField(v.t.Context(), v.object(), field, func(obj client.Object) []string {
 		if field == "finalizers" {
 			return obj.GetFinalizers()
 		}
@@ -266,7 +267,7 @@ func (v *view) list(opts []client.ListOption) string {
 		return outcome(err)
 	}
 	var items []string
-	must(v.t, meta.EachListItem(list, func(item runtime.Object) error {
+	harness.Must(v.t, meta.EachListItem(list, func(item runtime.Object) error {
 		if _, limited := opts[0].(client.Limit); limited { // any of them will do
 			item = nil
 		}

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestASlowHandlerDelaysNoOther(t *testing.T) {
@@ -60,7 +61,7 @@ func TestABacklogStaysCompressed(t *testing.T) {
 			<-gate
 			calls.Add(1)
 		}})
-		e.must(err)
+		e.OK(err)
 		for version := range versions + 1 {
 			e.put("a", fmt.Sprint(version, strings.Repeat("x", size)))
 		}
@@ -79,9 +80,9 @@ func TestARemovedHandlerHearsNoMore(t *testing.T) {
 		informer := e.informer(e.running(cache.Options{}))
 		removed, kept := e.record(informer), e.record(informer)
 		for range 2 {
-			e.must(informer.RemoveEventHandler(removed.ResourceEventHandlerRegistration))
+			e.OK(informer.RemoveEventHandler(removed.ResourceEventHandlerRegistration))
 		}
-		e.wantError(informer.RemoveEventHandler(kept), "")
+		harness.Fails(e, informer.RemoveEventHandler(kept), "")
 		e.put("a", "1")
 		removed.want()
 		kept.want("add a=1")
@@ -192,32 +193,32 @@ func TestTheClientReadsItsWrites(t *testing.T) {
 	onBoth(t, func(e *env) {
 		c := e.running(cache.Options{})
 		consistent, err := client.New(e.cfg, client.Options{Cache: &client.CacheOptions{Reader: c, EnableReadYourWritesConsistency: new(true)}})
-		e.must(err)
+		e.OK(err)
 		e.wantList(consistent, "")
 		e.faults.Always(configMaps(), faults.DelayEvents(3*time.Second))
 
 		cm := configMap("a", "1")
-		e.must(consistent.Create(e.ctx, cm))
+		e.OK(consistent.Create(e.Context(), cm))
 		e.wantList(c, "") // the cache alone lags
 		e.wantList(consistent, "a=1")
 
 		cm.Data["value"] = "2"
-		e.must(consistent.Update(e.ctx, cm))
-		if e.must(consistent.Get(e.ctx, keyOf("a"), cm)); describe(cm) != "a=2" {
+		e.OK(consistent.Update(e.Context(), cm))
+		if e.OK(consistent.Get(e.Context(), keyOf("a"), cm)); describe(cm) != "a=2" {
 			e.Errorf("after the update it read %s", describe(cm))
 		}
 
-		e.must(consistent.Delete(e.ctx, cm))
+		e.OK(consistent.Delete(e.Context(), cm))
 		e.wantList(c, "a=2")
-		if err := consistent.Get(e.ctx, keyOf("a"), cm); !apierrors.IsNotFound(err) {
+		if err := consistent.Get(e.Context(), keyOf("a"), cm); !apierrors.IsNotFound(err) {
 			e.Errorf("after the delete it got %v", err)
 		}
 
 		// The events of these writes are lost, so only a relist shows them.
-		e.must(consistent.Create(e.ctx, configMap("b", "1")))
+		e.OK(consistent.Create(e.Context(), configMap("b", "1")))
 		e.wantList(consistent, "b=1")
-		e.must(consistent.Delete(e.ctx, configMap("b", "")))
-		e.must(consistent.Create(e.ctx, configMap("c", "1")))
+		e.OK(consistent.Delete(e.Context(), configMap("b", "")))
+		e.OK(consistent.Create(e.Context(), configMap("c", "1")))
 		e.faults.ExpireWatches(configMaps())
 		e.wantList(consistent, "c=1")
 	})
@@ -249,13 +250,13 @@ func TestWhatATransformLeavesAloneStaysAsServed(t *testing.T) {
 		served.SetGroupVersionKind(widgetKind())
 		served.SetNamespace("default")
 		served.SetName("a")
-		e.must(e.user.Create(e.ctx, served))
+		e.OK(e.user.Create(e.Context(), served))
 		c := e.running(cache.Options{Scheme: newScheme(), DefaultTransform: transforming(func(obj client.Object) {
 			obj.SetManagedFields(nil)
 			obj.(*Widget).Size = 0
 		})})
 		w := &Widget{}
-		if e.must(c.Get(e.ctx, keyOf("a"), w)); w.Allowed == nil || w.Size != 0 || w.ManagedFields != nil {
+		if e.OK(c.Get(e.Context(), keyOf("a"), w)); w.Allowed == nil || w.Size != 0 || w.ManagedFields != nil {
 			e.Errorf("got %#v, want an empty list that is not nil, no size and no managed fields", w)
 		}
 	})
@@ -293,9 +294,9 @@ func TestATransformMustKeepTheType(t *testing.T) {
 		onOurs(t, func(e *env) {
 			e.put("a", "1")
 			c := e.running(cache.Options{DefaultTransform: func(any) (any, error) { return result, nil }})
-			ctx, cancel := context.WithTimeout(e.ctx, time.Second)
+			ctx, cancel := context.WithTimeout(e.Context(), time.Second)
 			defer cancel()
-			e.wantError(c.Get(ctx, keyOf("a"), &corev1.ConfigMap{}), "make it return a *v1.ConfigMap")
+			harness.Fails(e, c.Get(ctx, keyOf("a"), &corev1.ConfigMap{}), "make it return a *v1.ConfigMap")
 		})
 	}
 }
@@ -309,25 +310,25 @@ func TestAnUndecodableObjectAffectsOnlyItself(t *testing.T) {
 				w.SetGroupVersionKind(widgetKind())
 				w.SetNamespace("default")
 				w.SetName(name)
-				e.must(e.user.Apply(e.ctx, client.ApplyConfigurationFromUnstructured(w), client.FieldOwner("test")))
+				e.OK(e.user.Apply(e.Context(), client.ApplyConfigurationFromUnstructured(w), client.FieldOwner("test")))
 				return w
 			}
 			put("bad", "secret")
 			put("good", int64(1))
 			c := e.running(cache.Options{Scheme: newScheme(), DefaultTransform: transform})
-			informer, err := c.GetInformerForKind(e.ctx, widgetKind())
-			e.must(err)
+			informer, err := c.GetInformerForKind(e.Context(), widgetKind())
+			e.OK(err)
 			r := e.record(informer)
 			r.want("initial good=1")
-			e.must(c.Get(e.ctx, keyOf("good"), &Widget{}))
-			for _, err := range []error{c.Get(e.ctx, keyOf("bad"), &Widget{}), c.List(e.ctx, &WidgetList{})} {
-				if e.wantError(err, "Widget default/bad"); strings.Contains(err.Error(), "secret") {
+			e.OK(c.Get(e.Context(), keyOf("good"), &Widget{}))
+			for _, err := range []error{c.Get(e.Context(), keyOf("bad"), &Widget{}), c.List(e.Context(), &WidgetList{})} {
+				if harness.Fails(e, err, "Widget default/bad"); strings.Contains(err.Error(), "secret") {
 					e.Errorf("the error quotes a value: %v", err)
 				}
 			}
 
 			put("bad", int64(2))
-			e.must(e.user.Delete(e.ctx, put("good", "secret")))
+			e.OK(e.user.Delete(e.Context(), put("good", "secret")))
 			r.want("add bad=2", "delete tombstone good=0")
 		})
 	}

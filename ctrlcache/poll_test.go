@@ -22,10 +22,10 @@ func configMapWatches() faults.Match { return faults.Match{Verb: "watch", Resour
 // syncedWithin fails where a read would wait for ever.
 func (e *env) syncedWithin(d time.Duration, c cache.Cache) cache.Informer {
 	e.Helper()
-	ctx, cancel := context.WithTimeout(e.ctx, d)
+	ctx, cancel := context.WithTimeout(e.Context(), d)
 	defer cancel()
 	informer, err := c.GetInformer(ctx, &corev1.ConfigMap{})
-	e.must(err)
+	e.OK(err)
 	return informer
 }
 

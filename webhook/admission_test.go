@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/test/harness"
 	"github.com/settle-k8s/settle/webhook"
 )
 
@@ -36,15 +37,15 @@ func testDefaultKeepsTheRest(e *env) {
 	// It is used at once: the request waits until the webhook is served.
 	g := e.parse(`{apiVersion: example.com/v1, kind: Gadget, metadata: {namespace: default, name: defaulted},
 		spec: {size: 9007199254740993, weight: 1000m, newer: {a: []}, stand: {newer: s}, parts: [{width: 1, newer: x}, {width: 2, newer: z}]}}`)
-	e.ok(e.user.Create(e.Context(), g))
+	e.OK(e.User.Create(e.Context(), g))
 	spec, err := json.Marshal(g.Object["spec"])
-	e.ok(err)
-	e.ok(same(string(spec), `{"box":{"width":3},"colour":"red","newer":{"a":[]},`+
+	e.OK(err)
+	e.OK(harness.Equal("spec", string(spec), `{"box":{"width":3},"colour":"red","newer":{"a":[]},`+
 		`"parts":[{"height":9,"width":9},{"newer":"x","width":1},{"height":4,"newer":"z","width":2}],"size":9007199254740995,"weight":"1000m"}`))
 
 	g = e.parse(`{apiVersion: example.com/v1, kind: Gadget, metadata: {namespace: default, name: cleared}, spec: {lid: {width: 1, newer: x}}}`)
-	e.ok(e.user.Create(e.Context(), g))
-	e.ok(says(g.Object["spec"], "lid:map[newer:x]"))
+	e.OK(e.User.Create(e.Context(), g))
+	e.OK(harness.Says(g.Object["spec"], "lid:map[newer:x]"))
 }
 
 func strict() webhook.Admission[*Gadget] {
@@ -85,10 +86,6 @@ func strict() webhook.Admission[*Gadget] {
 	}
 }
 
-func (e *env) patch(obj settle.Object, merge string) error {
-	return e.user.Patch(e.Context(), obj, types.MergePatchType, []byte(merge))
-}
-
 func causes(err error) (fields string) {
 	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsInvalid(err) {
 		for _, cause := range refusal.ErrStatus.Details.Causes {
@@ -100,61 +97,61 @@ func causes(err error) (fields string) {
 
 func testValidation(e *env) {
 	o := e.operator(settle.Options{}, strict()).start()
-	err := e.user.Create(e.Context(), &Gadget{ObjectMeta: named("bad"), Spec: GadgetSpec{Size: -1}}, settle.DryRun())
-	e.ok(errors.Join(same(causes(err), "spec.size "), says(err, "cannot be negative"), says(e.warnings, "CREATE by admin, dry run true")))
+	err := e.User.Create(e.Context(), &Gadget{ObjectMeta: e.Meta("bad"), Spec: GadgetSpec{Size: -1}}, settle.DryRun())
+	e.OK(errors.Join(harness.Equal("causes", causes(err), "spec.size "), harness.Says(err, "cannot be negative"), harness.Says(e.Warnings, "CREATE by admin, dry run true")))
 
-	err = e.user.Create(e.Context(), &Gadget{ObjectMeta: named("bad"), Spec: GadgetSpec{Colour: "plaid"}})
-	e.ok(errors.Join(same(apierrors.ReasonForError(err), metav1.StatusReasonForbidden), says(err, "looking up the colour")))
+	err = e.User.Create(e.Context(), &Gadget{ObjectMeta: e.Meta("bad"), Spec: GadgetSpec{Colour: "plaid"}})
+	e.OK(errors.Join(harness.Equal("reason", apierrors.ReasonForError(err), metav1.StatusReasonForbidden), harness.Says(err, "looking up the colour")))
 
-	err = e.user.Create(e.Context(), &Gadget{ObjectMeta: named("bad"), Spec: GadgetSpec{Size: -1, Colour: "invalid for Gadget"}})
-	e.ok(errors.Join(same(causes(err), "spec.size spec.box "), says(err, "[spec.size: Invalid value: -1: cannot be negative, spec.box: Required value]")))
-	err = e.user.Create(e.Context(), &Gadget{ObjectMeta: named("bad"), Spec: GadgetSpec{Colour: "invalid for Pod"}})
-	e.ok(same(apierrors.ReasonForError(err), metav1.StatusReasonForbidden))
+	err = e.User.Create(e.Context(), &Gadget{ObjectMeta: e.Meta("bad"), Spec: GadgetSpec{Size: -1, Colour: "invalid for Gadget"}})
+	e.OK(errors.Join(harness.Equal("causes", causes(err), "spec.size spec.box "), harness.Says(err, "[spec.size: Invalid value: -1: cannot be negative, spec.box: Required value]")))
+	err = e.User.Create(e.Context(), &Gadget{ObjectMeta: e.Meta("bad"), Spec: GadgetSpec{Colour: "invalid for Pod"}})
+	e.OK(harness.Equal("reason", apierrors.ReasonForError(err), metav1.StatusReasonForbidden))
 
-	err = e.user.Create(e.Context(), e.parse(`{apiVersion: example.com/v1, kind: Gadget, metadata: {namespace: default, name: bad}, spec: {size: large}}`))
-	e.ok(says(err, "denied", "/spec/size"))
+	err = e.User.Create(e.Context(), e.parse(`{apiVersion: example.com/v1, kind: Gadget, metadata: {namespace: default, name: bad}, spec: {size: large}}`))
+	e.OK(harness.Says(err, "denied", "/spec/size"))
 
-	g := &Gadget{ObjectMeta: named("good")}
-	e.ok(e.user.Create(e.Context(), g))
-	e.ok(same(causes(e.patch(g, `{"spec": {"size": -1, "colour": "blue"}}`)), "spec.size spec.colour "))
-	e.ok(e.patch(g, `{"metadata": {"labels": {"keep": "yes"}}}`))
-	e.ok(says(e.warnings, "UPDATE by admin, dry run false"))
+	g := &Gadget{ObjectMeta: e.Meta("good")}
+	e.OK(e.User.Create(e.Context(), g))
+	e.OK(harness.Equal("causes", causes(e.TryPatch(g, `{"spec": {"size": -1, "colour": "blue"}}`)), "spec.size spec.colour "))
+	e.Patch(g, `{"metadata": {"labels": {"keep": "yes"}}}`)
+	e.OK(harness.Says(e.Warnings, "UPDATE by admin, dry run false"))
 
-	e.ok(says(e.user.Delete(e.Context(), g), "labelled to be kept"))
-	e.ok(e.patch(g, `{"metadata": {"labels": null}}`))
-	e.ok(e.user.Delete(e.Context(), g))
+	e.OK(harness.Says(e.User.Delete(e.Context(), g), "labelled to be kept"))
+	e.Patch(g, `{"metadata": {"labels": null}}`)
+	e.OK(e.User.Delete(e.Context(), g))
 
 	const path = `webhook="/validate-example-com-v1-gadget"}`
-	e.ok(says(o.get("metrics", "/metrics"),
+	e.OK(harness.Says(o.get("metrics", "/metrics"),
 		`controller_runtime_webhook_requests_total{code="200",`+path+" 10\n", "controller_runtime_webhook_latency_seconds_count{"+path+" 10\n",
 		"controller_runtime_webhook_requests_in_flight{"+path, "settle_webhook_certificate_expiry_timestamp_seconds 1."))
 }
 
 func testOldObjectsCanGo(e *env) {
 	lax := e.operator(settle.Options{}, webhook.Admission[*Gadget]{ValidateDelete: strict().ValidateDelete}).start()
-	old := &Gadget{ObjectMeta: named("old"), Spec: GadgetSpec{Size: -1}}
+	old := &Gadget{ObjectMeta: e.Meta("old"), Spec: GadgetSpec{Size: -1}}
 	old.Finalizers = []string{"example.com/a"}
 	unreadable := e.parse(`{apiVersion: example.com/v1, kind: Gadget, metadata: {namespace: default, name: unreadable}, spec: {size: large}}`)
-	e.ok(errors.Join(e.user.Create(e.Context(), old), e.user.Create(e.Context(), unreadable)))
-	lax.stop()
+	e.OK(errors.Join(e.User.Create(e.Context(), old), e.User.Create(e.Context(), unreadable)))
+	e.OK(lax.Stop())
 
 	e.operator(settle.Options{}, strict()).start()
-	e.ok(e.user.Delete(e.Context(), old))
-	e.ok(says(e.patch(old, `{"metadata": {"finalizers": null, "labels": {"smuggled": "in"}}}`), "cannot be negative"))
-	e.ok(e.patch(old, `{"metadata": {"finalizers": null}}`))
-	_, err := settle.Get[*Gadget](e.Context(), e.user, settle.KeyOf(old))
-	e.ok(same(apierrors.IsNotFound(err), true))
+	e.OK(e.User.Delete(e.Context(), old))
+	e.OK(harness.Says(e.TryPatch(old, `{"metadata": {"finalizers": null, "labels": {"smuggled": "in"}}}`), "cannot be negative"))
+	e.Patch(old, `{"metadata": {"finalizers": null}}`)
+	_, err := settle.Get[*Gadget](e.Context(), e.User, settle.KeyOf(old))
+	e.OK(harness.Equal("is gone", apierrors.IsNotFound(err), true))
 
-	e.ok(says(e.user.Delete(e.Context(), unreadable), "repair the stored object first"))
-	e.ok(says(e.patch(unreadable, `{"spec": {"size": -1}}`), "cannot be negative"))
-	e.ok(e.patch(unreadable, `{"spec": {"size": 1}}`))
-	e.ok(says(e.warnings, "the change was not checked"))
+	e.OK(harness.Says(e.User.Delete(e.Context(), unreadable), "repair the stored object first"))
+	e.OK(harness.Says(e.TryPatch(unreadable, `{"spec": {"size": -1}}`), "cannot be negative"))
+	e.Patch(unreadable, `{"spec": {"size": 1}}`)
+	e.OK(harness.Says(e.Warnings, "the change was not checked"))
 }
 
 func testPanic(e *env) {
 	const password = "correct horse"
 	o := e.operator(settle.Options{}, allowing())
-	e.ok(webhook.Register(o.Manager, webhook.Admission[*corev1.Secret]{Validate: func(_ context.Context, req *webhook.Request, s *corev1.Secret) error {
+	e.OK(webhook.Register(o.Manager, webhook.Admission[*corev1.Secret]{Validate: func(_ context.Context, req *webhook.Request, s *corev1.Secret) error {
 		if req.Warn("weak: %s", s.Data["password"]); s.Name == "panic" {
 			panic("cannot parse " + string(s.Data["password"]))
 		}
@@ -162,16 +159,16 @@ func testPanic(e *env) {
 	}}))
 	o.start()
 	create := func(name string) error {
-		secret := &corev1.Secret{ObjectMeta: named(name), StringData: map[string]string{"password": password}}
+		secret := &corev1.Secret{ObjectMeta: e.Meta(name), StringData: map[string]string{"password": password}}
 		secret.Labels, secret.Annotations = map[string]string{"checked": "yes"}, map[string]string{"note": "JSON but not YAML: \x7f"}
-		return e.user.Create(e.Context(), secret)
+		return e.User.Create(e.Context(), secret)
 	}
 	panicked, invalid := create("panic"), create("weak")
-	e.ok(errors.Join(says(panicked, "denied the request: panic: cannot parse [redacted]"), says(invalid, "is weak"), says(o.log, "A webhook panicked", "admission_test.go")))
-	if all := fmt.Sprintf("%v %#v %v %v", panicked, invalid.(*apierrors.StatusError).ErrStatus.Details, o.log, e.warnings); strings.Contains(all+invalid.Error(), password) { //nolint:errorlint // it is not wrapped
+	e.OK(errors.Join(harness.Says(panicked, "denied the request: panic: cannot parse [redacted]"), harness.Says(invalid, "is weak"), harness.Says(o.Log, "A webhook panicked", "admission_test.go")))
+	if all := fmt.Sprintf("%v %#v %v %v", panicked, invalid.(*apierrors.StatusError).ErrStatus.Details, o.Log, e.Warnings); strings.Contains(all+invalid.Error(), password) { //nolint:errorlint // it is not wrapped
 		e.Errorf("the password shows in: %s", all)
 	}
-	e.ok(says(o.get("metrics", "/metrics"), "controller_runtime_webhook_panics_total 1\n"))
+	e.OK(harness.Says(o.get("metrics", "/metrics"), "controller_runtime_webhook_panics_total 1\n"))
 }
 
 func TestMistakesAreNamed(t *testing.T) {
@@ -207,7 +204,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"but no address":           options(settle.Options{WebhookCertDir: "certs"}),
 		"NAMESPACE/NAME":           options(settle.Options{WebhookService: "a/b/c"}),
 	} {
-		if err := says(err, want); err != nil {
+		if err := harness.Says(err, want); err != nil {
 			t.Error(err)
 		}
 	}
@@ -219,11 +216,11 @@ func idle[Hub, Spoke settle.Object]() webhook.Conversion[Hub, Spoke] {
 
 func testSubresource(e *env) {
 	o := e.operator(settle.Options{}, allowing())
-	e.ok(webhook.Register(o.Manager, webhook.Admission[*corev1.Namespace]{Validate: func(_ context.Context, req *webhook.Request, _ *corev1.Namespace) error {
+	e.OK(webhook.Register(o.Manager, webhook.Admission[*corev1.Namespace]{Validate: func(_ context.Context, req *webhook.Request, _ *corev1.Namespace) error {
 		return fmt.Errorf("it came through %q", req.Subresource)
 	}}))
 	o.start()
 	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
 	patch := []byte(`{"status": {"conditions": [{"type": "Checked", "status": "True"}]}}`)
-	e.ok(says(e.user.Patch(e.Context(), ns, types.MergePatchType, patch, settle.Subresource(ns, "status")), `it came through "status"`))
+	e.OK(harness.Says(e.User.Patch(e.Context(), ns, types.MergePatchType, patch, settle.Subresource(ns, "status")), `it came through "status"`))
 }

@@ -17,30 +17,31 @@ import (
 	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/internal/testenv"
 	"github.com/settle-k8s/settle/settletest"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func testConversion(e *env) {
 	o := e.operator(settle.Options{}, strict()).start()
 	alpha := func(name, size string) error {
-		g := &AlphaGadget{ObjectMeta: named(name)}
+		g := &AlphaGadget{ObjectMeta: e.Meta(name)}
 		g.Spec.Size, g.Labels = size, map[string]string{"test": "conversion"}
-		return e.user.Create(e.Context(), g)
+		return e.User.Create(e.Context(), g)
 	}
-	e.ok(errors.Join(alpha("a", "26"), alpha("b", "3")))
-	e.ok(says(alpha("c", "-1"), "cannot be negative")) // the hub's webhook sees every version
-	e.ok(says(alpha("c", "large"), "converting Gadget default/c from example.com/v1alpha1 to example.com/v1: the size is no number"))
-	e.ok(says(alpha("c", "panic"), "panic: out of cheese"))
-	e.ok(says(o.get("metrics", "/metrics"), "controller_runtime_conversion_webhook_panics_total 1\n"))
+	e.OK(errors.Join(alpha("a", "26"), alpha("b", "3")))
+	e.OK(harness.Says(alpha("c", "-1"), "cannot be negative")) // the hub's webhook sees every version
+	e.OK(harness.Says(alpha("c", "large"), "converting Gadget default/c from example.com/v1alpha1 to example.com/v1: the size is no number"))
+	e.OK(harness.Says(alpha("c", "panic"), "panic: out of cheese"))
+	e.OK(harness.Says(o.get("metrics", "/metrics"), "controller_runtime_conversion_webhook_panics_total 1\n"))
 
-	testenv.Eventually(e, func() error { // the server's own cache of the version has to recover first
-		all, err := settle.List[*BetaGadget](e.Context(), e.user)
+	e.Eventually(func() error { // the server's own cache of the version has to recover first
+		all, err := settle.List[*BetaGadget](e.Context(), e.User)
 		var got string
 		for _, g := range all {
 			if g.Labels["test"] == "conversion" {
 				got += fmt.Sprint(g.Name, g.Spec)
 			}
 		}
-		return errors.Join(err, same(got, "a{2 2}b{0 3}"))
+		return errors.Join(err, harness.Equal("Gadgets", got, "a{2 2}b{0 3}"))
 	})
 }
 
@@ -52,7 +53,7 @@ func gadgetCRD() *unstructured.Unstructured {
 }
 
 func (e *env) storeAs(version, other int) {
-	e.ok(e.user.Patch(e.Context(), gadgetCRD(), types.JSONPatchType, fmt.Appendf(nil,
+	e.OK(e.User.Patch(e.Context(), gadgetCRD(), types.JSONPatchType, fmt.Appendf(nil,
 		`[{"op": "add", "path": "/spec/versions/%d/storage", "value": true}, {"op": "add", "path": "/spec/versions/%d/storage", "value": false}]`, version, other)))
 }
 
@@ -60,27 +61,27 @@ func testStartsOnOldVersions(e *env) {
 	earlier := e.operator(settle.Options{}, allowing()).start()
 	e.storeAs(2, 0)
 	var old *Gadget
-	testenv.Eventually(e, func() error { // until the server stores v1alpha1, which has no colour
+	e.Eventually(func() error { // until the server stores v1alpha1, which has no colour
 		old = &Gadget{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-public", GenerateName: "old-"}, Spec: GadgetSpec{Size: 7, Colour: "red"}}
-		return errors.Join(e.user.Create(e.Context(), old), same(old.Spec.Colour, ""))
+		return errors.Join(e.User.Create(e.Context(), old), harness.Equal("colour", old.Spec.Colour, ""))
 	})
-	earlier.stop()
+	e.OK(earlier.Stop())
 	e.storeAs(0, 2)
 
 	// A Service brings conversions only to a ready Pod, so no read can work until it is.
 	injector := faults.New()
 	unrouted := injector.Always(faults.Match{Resource: "gadgets"}, faults.Block())
-	e.cfg = injector.Wrap(e.cfg)
+	e.Config = injector.Wrap(e.Config)
 	o := e.operator(settle.Options{Namespaces: []string{old.Namespace}, LeaderElection: true, LeaseNamespace: "default"}, allowing())
-	reconciled := &transcript{}
-	e.ok(settle.Register(o.Manager, settle.Controller[*Gadget]{Name: "gadget", Reconcile: func(_ context.Context, _ *settle.Pass, g *Gadget) error {
+	reconciled := &testenv.Transcript{}
+	e.OK(settle.Register(o.Manager, settle.Controller[*Gadget]{Name: "gadget", Reconcile: func(_ context.Context, _ *settle.Pass, g *Gadget) error {
 		fmt.Fprintln(reconciled, g.Name, g.Spec.Size)
 		return nil
 	}}))
 	o.start().awaitReady()
 	<-unrouted.Hit()
 	unrouted.Lift()
-	testenv.Eventually(e, func() error { return says(reconciled, old.Name+" 7") })
+	e.Eventually(func() error { return harness.Says(reconciled, old.Name+" 7") })
 }
 
 // failing is a test that keeps its failure.
@@ -110,7 +111,7 @@ func TestRoundTripFindsWhatAConversionLoses(t *testing.T) {
 			check(f)
 		}()
 		<-done
-		if err := says(f.message, want); err != nil {
+		if err := harness.Says(f.message, want); err != nil {
 			t.Error(err)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	v1 "github.com/settle-k8s/settle/examples/external/api/v1"
 	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/settletest"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestController(t *testing.T) {
@@ -37,11 +38,11 @@ func TestController(t *testing.T) {
 func hello() v1.Observation { return v1.Observation{ID: "1", Value: "hello", Revision: 1} }
 
 // settled starts a controller, and waits until a Record is Ready.
-func settled(w *world) *faults.Injector {
-	f, _ := w.start()
+func settled(w *world) *harness.Operator {
+	o := w.start()
 	w.apply("hello")
 	w.await("Ready", hello())
-	return f
+	return o
 }
 
 func livesAndDies(w *world) {
@@ -49,21 +50,21 @@ func livesAndDies(w *world) {
 	w.apply("goodbye")
 	w.await("Ready", v1.Observation{ID: "1", Value: "goodbye", Revision: 2})
 	w.checkOutside("goodbye")
-	w.must(w.client.Delete(w.Context(), w.record("")))
-	w.awaitGone()
+	w.Delete(w.record(""))
+	harness.AwaitGone[*v1.Record](w, w.key)
 	w.checkOutside()
 }
 
 func repairsDrift(w *world) {
 	settled(w)
 	_, err := w.service.Update(w.Context(), "1", "tampered")
-	w.must(err)
+	w.OK(err)
 	w.await("Ready", v1.Observation{ID: "1", Value: "hello", Revision: 3})
-	w.must(w.service.Delete(w.Context(), "1"))
+	w.OK(w.service.Delete(w.Context(), "1"))
 	w.await("Ready", v1.Observation{ID: "2", Value: "hello", Revision: 1})
 	w.checkOutside("hello")
-	w.eventually(func() error {
-		events, err := settle.List[*corev1.Event](w.Context(), w.client, settle.InNamespace(w.key.Namespace))
+	w.Eventually(func() error {
+		events, err := settle.List[*corev1.Event](w.Context(), w.User, settle.InNamespace(w.NS))
 		if err == nil && !slices.ContainsFunc(events, func(e *corev1.Event) bool { return e.Reason == "DriftRepaired" }) {
 			return fmt.Errorf("no Event tells of the drift: %v", events)
 		}
@@ -72,16 +73,16 @@ func repairsDrift(w *world) {
 }
 
 func pollsQuietly(w *world) {
-	f := settled(w)
-	f.ClearLog()
+	o := settled(w)
+	o.ClearLog()
 	enough := w.polls.Load() + 5
-	w.eventually(func() error {
+	w.Eventually(func() error {
 		if w.polls.Load() < enough {
 			return errors.New("the controller has stopped polling")
 		}
 		return nil
 	})
-	if writes := f.Requests(faults.Match{Verb: faults.Write, Resource: "records"}); len(writes) > 0 {
+	if writes := o.Requests(faults.Match{Verb: faults.Write, Resource: "records"}); len(writes) > 0 {
 		w.Errorf("needless writes: %v", writes)
 	}
 	w.await("Ready", hello())
@@ -99,29 +100,27 @@ func waitsOutOutage(w *world) {
 	settled(w)
 	w.down.Store(true)
 	w.await("Degraded", hello())
-	w.must(w.client.Delete(w.Context(), w.record("")))
+	w.Delete(w.record(""))
 	w.await("Degraded", hello()) // deleting raised the generation, so this is the cleanup failing
 	w.down.Store(false)
-	w.awaitGone()
+	harness.AwaitGone[*v1.Record](w, w.key)
 	w.checkOutside()
 }
 
 // crash leaves a record in the service that the Record's status does not mention.
 func crash(w *world) {
-	f, stop := w.start()
-	w.crashOnCreate.Store(f)
+	o := w.start()
+	w.crashOnCreate.Store(o.Injector)
 	w.apply("hello")
-	w.eventually(func() error {
+	w.Eventually(func() error {
 		if w.creates.Load() == 0 {
 			return errors.New("the controller has not called the service")
 		}
 		return nil
 	})
-	stop()
+	w.OK(o.Stop())
 	w.checkOutside("hello")
-	r, err := w.get()
-	w.must(err)
-	if r.Status.Observed != nil {
+	if r := harness.Get[*v1.Record](w, w.key); r.Status.Observed != nil {
 		w.Fatalf("status was saved in spite of the crash: %+v", r.Status)
 	}
 }
@@ -135,9 +134,9 @@ func resumesAfterCrash(w *world) {
 
 func cleansUpAfterCrash(w *world) {
 	crash(w)
-	w.must(w.client.Delete(w.Context(), w.record("")))
+	w.Delete(w.record(""))
 	w.start()
-	w.awaitGone()
+	harness.AwaitGone[*v1.Record](w, w.key)
 	w.checkOutside()
 }
 

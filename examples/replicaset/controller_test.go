@@ -9,11 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/settletest"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // TestUpstream shows that the scenarios describe upstream's controller.
@@ -24,11 +23,11 @@ func TestUpstream(t *testing.T) {
 func TestOurs(t *testing.T) {
 	cfg := settletest.Cluster(t, settletest.WithoutControllers("replicaset-controller"))
 	t.Run("scenarios", func(t *testing.T) {
-		startController(t, cfg)
+		newWorld(t, cfg).startController()
 		runScenarios(t, cfg)
 	})
-	t.Run("orphans stay orphans while the watch is late", func(t *testing.T) { testLateOrphaning(newWorld(t, cfg), cfg) })
-	t.Run("never one Pod too many", func(t *testing.T) { testLateWatches(newWorld(t, cfg), cfg) })
+	t.Run("orphans stay orphans while the watch is late", func(t *testing.T) { testLateOrphaning(newWorld(t, cfg)) })
+	t.Run("never one Pod too many", func(t *testing.T) { testLateWatches(newWorld(t, cfg)) })
 }
 
 // A healthyLog fails the test at a diagnosis: however busy this controller is, it should raise none.
@@ -41,27 +40,17 @@ func (l healthyLog) Write(line []byte) (int, error) {
 	return l.Output().Write(line)
 }
 
-// startController runs the controller until the test ends.
-func startController(t *testing.T, cfg *rest.Config, namespaces ...string) *faults.Injector {
-	t.Helper()
-	f := faults.New()
-	mgr, err := newManager(f.Wrap(cfg), settle.Options{Namespaces: namespaces, Logger: slog.New(slog.NewTextHandler(healthyLog{t}, nil))})
-	if err != nil {
-		t.Fatal(err)
-	}
-	done := make(chan error, 1)
-	go func() { done <- mgr.Run(t.Context()) }()
-	t.Cleanup(func() {
-		if err := <-done; err != nil {
-			t.Error(err)
-		}
-	})
-	return f
+// startController runs the controller until the test ends. Without namespaces it sees them all.
+func (w world) startController(namespaces ...string) *harness.Operator {
+	w.Helper()
+	return w.NewOperator(newManager, w.Config, func(o *settle.Options) {
+		o.Namespaces, o.Logger = namespaces, slog.New(slog.NewTextHandler(healthyLog{w.T}, nil))
+	}).Launch()
 }
 
-func testLateWatches(w world, cfg *rest.Config) {
+func testLateWatches(w world) {
 	const replicas = 500
-	f := startController(w.T, cfg, w.namespace)
+	f := w.startController(w.NS)
 	w.create(replicaSet(0))
 	w.awaitStatus(healthy(0))
 	late := f.Always(faults.Match{}, faults.DelayEvents(2*time.Second))
@@ -69,7 +58,7 @@ func testLateWatches(w world, cfg *rest.Config) {
 	pokes := 0
 	for _, n := range []int32{replicas, 0} {
 		w.scale(int(n))
-		w.eventually(func() error {
+		w.Eventually(func() error {
 			pokes++ // so that passes run while the Pods' events are on their way
 			w.patch(`{"metadata":{"annotations":{"poke":"%d"}}}`, pokes)
 			return w.checkStatus(healthy(n))
@@ -89,8 +78,8 @@ func testLateWatches(w world, cfg *rest.Config) {
 }
 
 // If the controller took the Pods back for their dead owner, the garbage collector would delete them.
-func testLateOrphaning(w world, cfg *rest.Config) {
-	f := startController(w.T, cfg, w.namespace)
+func testLateOrphaning(w world) {
+	f := w.startController(w.NS)
 	w.create(replicaSet(2))
 	w.awaitStatus(healthy(2))
 	pods := w.awaitPods(2)
@@ -101,7 +90,7 @@ func testLateOrphaning(w world, cfg *rest.Config) {
 	f.ClearLog()
 	heldPods.Lift()
 
-	w.eventually(func() error {
+	w.Eventually(func() error {
 		requests := f.Requests(faults.Match{})
 		if !slices.ContainsFunc(requests, func(r faults.Request) bool { return r.Resource == "replicasets" && r.Code == http.StatusNotFound }) {
 			return fmt.Errorf("the controller has not noticed the deletion: %v", requests)

@@ -48,8 +48,8 @@ func replacesLostPods(w world) {
 	first := w.awaitPods(3)
 	w.patchPod(first[0], `{"status":{"phase":"Failed"}}`, "status")
 	w.awaitPods(4) // the failed one stays, and does not count
-	w.must(w.pods.Delete(w.Context(), first[1], metav1.DeleteOptions{}))
-	w.eventually(func() error {
+	w.OK(w.pods.Delete(w.Context(), first[1], metav1.DeleteOptions{}))
+	w.Eventually(func() error {
 		if now := w.awaitPods(4); slices.Contains(now, first[1]) {
 			return fmt.Errorf("%s is still among %v", first[1], now)
 		}
@@ -58,8 +58,8 @@ func replacesLostPods(w world) {
 }
 
 func adopts(w world) {
-	owner, err := w.client.CoreV1().ConfigMaps(w.namespace).Create(w.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "owner"}}, metav1.CreateOptions{})
-	w.must(err)
+	owner, err := w.client.CoreV1().ConfigMaps(w.NS).Create(w.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "owner"}}, metav1.CreateOptions{})
+	w.OK(err)
 	taken, unrelated := orphan("taken"), orphan("unrelated")
 	taken.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
 	unrelated.Labels = nil
@@ -78,7 +78,7 @@ func adopts(w world) {
 	dear := orphan("dear")
 	dear.Labels, dear.Annotations = nil, map[string]string{corev1.PodDeletionCost: "1"}
 	w.createPod(dear)
-	w.eventually(func() error {
+	w.Eventually(func() error {
 		pod, err := w.pods.Get(w.Context(), "dear", metav1.GetOptions{})
 		if err == nil && pod.Status.Phase != corev1.PodRunning {
 			return fmt.Errorf("the Pod is %s", pod.Status.Phase)
@@ -125,13 +125,13 @@ func honoursMinReadySeconds(w world) {
 }
 
 func reportsFailure(w world) {
-	quotas := w.client.CoreV1().ResourceQuotas(w.namespace)
+	quotas := w.client.CoreV1().ResourceQuotas(w.NS)
 	_, err := quotas.Create(w.Context(), &corev1.ResourceQuota{
 		ObjectMeta: metav1.ObjectMeta{Name: "pods"},
 		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1")}},
 	}, metav1.CreateOptions{})
-	w.must(err)
-	w.eventually(func() error {
+	w.OK(err)
+	w.Eventually(func() error {
 		quota, err := quotas.Get(w.Context(), "pods", metav1.GetOptions{})
 		if err == nil && len(quota.Status.Used) == 0 {
 			return fmt.Errorf("the quota is not in force: %v", quota.Status)
@@ -140,7 +140,7 @@ func reportsFailure(w world) {
 	})
 	w.create(replicaSet(2))
 	w.awaitStatus(counts{replicas: 1, labeled: 1, ready: 1, available: 1, failure: "FailedCreate"})
-	w.must(quotas.Delete(w.Context(), "pods", metav1.DeleteOptions{}))
+	w.OK(quotas.Delete(w.Context(), "pods", metav1.DeleteOptions{}))
 	w.awaitStatus(healthy(2))
 }
 
@@ -155,14 +155,14 @@ func cascadesOrOrphans(w world) {
 	if got := w.awaitPods(2); !slices.Equal(got, pods) {
 		w.Errorf("the successor has %v, want %v", got, pods)
 	}
-	w.must(w.sets.Delete(w.Context(), name, metav1.DeleteOptions{}))
+	w.OK(w.sets.Delete(w.Context(), name, metav1.DeleteOptions{}))
 	w.awaitPods(0)
 }
 
 func (w world) deleteLeavingPods() {
 	w.Helper()
-	w.must(w.sets.Delete(w.Context(), name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
-	w.eventually(func() error {
+	w.OK(w.sets.Delete(w.Context(), name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
+	w.Eventually(func() error {
 		list, err := w.sets.List(w.Context(), metav1.ListOptions{})
 		if err == nil && len(list.Items) > 0 {
 			return fmt.Errorf("the ReplicaSet still has finalizers %v", list.Items[0].Finalizers)
@@ -172,17 +172,17 @@ func (w world) deleteLeavingPods() {
 }
 
 func carriesRollout(w world) {
-	spec, deployments := replicaSet(3).Spec, w.client.AppsV1().Deployments(w.namespace)
+	spec, deployments := replicaSet(3).Spec, w.client.AppsV1().Deployments(w.NS)
 	_, err := deployments.Create(w.Context(), &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec:       appsv1.DeploymentSpec{Replicas: spec.Replicas, Selector: spec.Selector, Template: spec.Template},
 	}, metav1.CreateOptions{})
-	w.must(err)
+	w.OK(err)
 	for _, image := range []string{"web:1", "web:2"} {
 		patch := fmt.Appendf(nil, `[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":%q}]`, image)
 		_, err := deployments.Patch(w.Context(), name, types.JSONPatchType, patch, metav1.PatchOptions{})
-		w.must(err)
-		w.eventually(func() error {
+		w.OK(err)
+		w.Eventually(func() error {
 			d, err := deployments.Get(w.Context(), name, metav1.GetOptions{})
 			if err != nil {
 				return err
@@ -194,7 +194,7 @@ func carriesRollout(w world) {
 		})
 		for _, podName := range w.awaitPods(3) {
 			pod, err := w.pods.Get(w.Context(), podName, metav1.GetOptions{})
-			w.must(err)
+			w.OK(err)
 			if got := pod.Spec.Containers[0].Image; got != image {
 				w.Errorf("%s runs %s, want %s", podName, got, image)
 			}

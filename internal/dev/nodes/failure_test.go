@@ -13,6 +13,7 @@ import (
 	"github.com/settle-k8s/settle/internal/dev/devcluster"
 	"github.com/settle-k8s/settle/internal/dev/nodes"
 	"github.com/settle-k8s/settle/internal/testenv"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestNodeController(t *testing.T) {
@@ -23,7 +24,7 @@ func TestNodeController(t *testing.T) {
 	simulation, err := nodes.Start(t.Context(), c.Config(), nodes.Options{
 		Monitor: true, Evict: true, Heartbeat: time.Second, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	})
-	must(t, err)
+	harness.Must(t, err)
 	defer simulation.Stop()
 
 	t.Run("the Pods of a silent node are replaced elsewhere", func(t *testing.T) {
@@ -67,8 +68,8 @@ func TestNodeController(t *testing.T) {
 		pod := c.awaitPods(t, "always", 1, ready)[0]
 		pod.Finalizers = []string{"example.com/keep"}
 		_, err := c.CoreV1().Pods(namespace).Update(t.Context(), &pod, metav1.UpdateOptions{})
-		must(t, err)
-		must(t, c.CoreV1().Pods(namespace).Delete(t.Context(), pod.Name, metav1.DeleteOptions{}))
+		harness.Must(t, err)
+		harness.Must(t, c.CoreV1().Pods(namespace).Delete(t.Context(), pod.Name, metav1.DeleteOptions{}))
 		c.awaitPods(t, "always", 1, func(pod corev1.Pod) bool {
 			return pod.Status.Phase == corev1.PodFailed && *pod.DeletionGracePeriodSeconds == 0
 		})
@@ -90,7 +91,7 @@ func (c cluster) testUpstreamEvicts(t *testing.T) {
 	c.patchNode(t, "node-3", `{"spec":{"taints":[{"key":"drain","effect":"NoExecute"}]}}`)
 	c.awaitPods(t, "evicted", 0, exists)
 	node, err := c.CoreV1().Nodes().Get(t.Context(), "node-3", metav1.GetOptions{})
-	must(t, err)
+	harness.Must(t, err)
 	if taints := node.Spec.Taints; len(taints) != 1 || taints[0].TimeAdded != nil {
 		t.Errorf("got taints %v, want the one that was set", taints)
 	}

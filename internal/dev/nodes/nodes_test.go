@@ -16,6 +16,7 @@ import (
 	"github.com/settle-k8s/settle/internal/dev/devcluster"
 	"github.com/settle-k8s/settle/internal/dev/nodes"
 	"github.com/settle-k8s/settle/internal/testenv"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestNodes(t *testing.T) {
@@ -32,13 +33,13 @@ func TestNodes(t *testing.T) {
 	t.Run("eviction is left to upstream's controller", c.testUpstreamEvicts)
 
 	t.Run("an API server restart is ridden out", func(t *testing.T) {
-		must(t, c.RestartAPIServer(t.Context()))
+		harness.Must(t, c.RestartAPIServer(t.Context()))
 		c.createPod(t, "restarted", func(*corev1.PodSpec) {})
 		c.awaitPods(t, "restarted", 1, ready)
 	})
 
 	c.patchNode(t, "node-1", `{"spec":{"unschedulable":true}}`)
-	must(t, c.Stop())
+	harness.Must(t, c.Stop())
 	t.Run("a saved cluster reopens", func(t *testing.T) {
 		c := start(t, saved)
 		c.createReplicaSet(t, "reopened", 20)
@@ -53,7 +54,7 @@ func TestNodes(t *testing.T) {
 
 func (c cluster) testRegistration(t *testing.T) {
 	list, err := c.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
-	must(t, err)
+	harness.Must(t, err)
 	if len(list.Items) != nodes.Count {
 		t.Fatalf("got %d nodes, want %d", len(list.Items), nodes.Count)
 	}
@@ -76,7 +77,7 @@ func (c cluster) testPodLifecycle(t *testing.T) {
 		}
 	}
 	c.checkAddresses(t)
-	must(t, c.AppsV1().ReplicaSets(namespace).Delete(t.Context(), "web", metav1.DeleteOptions{}))
+	harness.Must(t, c.AppsV1().ReplicaSets(namespace).Delete(t.Context(), "web", metav1.DeleteOptions{}))
 	c.awaitPods(t, "web", 0, exists)
 	c.createReplicaSet(t, "kept", 2) // holds addresses when the cluster reopens
 	c.awaitPods(t, "kept", 2, ready)
@@ -85,7 +86,7 @@ func (c cluster) testPodLifecycle(t *testing.T) {
 func (c cluster) checkAddresses(t *testing.T) {
 	t.Helper()
 	list, err := c.CoreV1().Pods(namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "status.phase=Running"})
-	must(t, err)
+	harness.Must(t, err)
 	holders := map[string]string{"": "no Pod"}
 	for _, pod := range list.Items {
 		if other, taken := holders[pod.Status.PodIP]; taken {
@@ -106,7 +107,7 @@ func (c cluster) testReadinessGate(t *testing.T) {
 	}
 	open := []byte(`{"status":{"conditions":[{"type":"example.com/open","status":"True"}]}}`)
 	_, err := c.CoreV1().Pods(namespace).Patch(t.Context(), "gated", types.StrategicMergePatchType, open, metav1.PatchOptions{}, "status")
-	must(t, err)
+	harness.Must(t, err)
 	c.awaitPods(t, "gated", 1, ready)
 }
 
@@ -115,7 +116,7 @@ func (c cluster) testJob(t *testing.T) {
 	job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	jobs := c.BatchV1().Jobs(namespace)
 	_, err := jobs.Create(t.Context(), job, metav1.CreateOptions{})
-	must(t, err)
+	harness.Must(t, err)
 	c.awaitPods(t, "job", 1, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded })
 	testenv.Eventually(t, func() error {
 		job, err := jobs.Get(t.Context(), "job", metav1.GetOptions{})
@@ -124,7 +125,7 @@ func (c cluster) testJob(t *testing.T) {
 		}
 		return err
 	})
-	must(t, jobs.Delete(t.Context(), "job", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+	harness.Must(t, jobs.Delete(t.Context(), "job", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
 	c.awaitPods(t, "job", 0, exists)
 }
 
@@ -136,7 +137,7 @@ func (c cluster) testStatefulSet(t *testing.T) {
 			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{newClaim("data")},
 		},
 	}, metav1.CreateOptions{})
-	must(t, err)
+	harness.Must(t, err)
 	c.awaitPods(t, "db", 2, ready)
 	awaitVolumes := func(want int) {
 		t.Helper()
@@ -158,9 +159,9 @@ func (c cluster) testStatefulSet(t *testing.T) {
 	}
 	awaitVolumes(2)
 
-	must(t, c.AppsV1().StatefulSets(namespace).Delete(t.Context(), "db", metav1.DeleteOptions{}))
+	harness.Must(t, c.AppsV1().StatefulSets(namespace).Delete(t.Context(), "db", metav1.DeleteOptions{}))
 	c.awaitPods(t, "db", 0, exists)
-	must(t, c.CoreV1().PersistentVolumeClaims(namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	harness.Must(t, c.CoreV1().PersistentVolumeClaims(namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	awaitVolumes(0) // a volume is released only once its claim has gone
 }
 
@@ -187,7 +188,7 @@ func (c cluster) testRequests(t *testing.T) {
 	}
 	c.createPod(t, "large-last", large)
 	c.awaitPods(t, "large-last", 1, unschedulable("3 with insufficient cpu"))
-	must(t, c.CoreV1().Pods(namespace).Delete(t.Context(), "large-0", metav1.DeleteOptions{}))
+	harness.Must(t, c.CoreV1().Pods(namespace).Delete(t.Context(), "large-0", metav1.DeleteOptions{}))
 	c.awaitPods(t, "large-last", 1, ready)
 }
 
@@ -215,6 +216,6 @@ func (c cluster) testObstacles(t *testing.T) {
 	})
 	c.awaitPods(t, "claimant", 1, unschedulable(`"late" does not exist`))
 	_, err := c.CoreV1().PersistentVolumeClaims(namespace).Create(t.Context(), new(newClaim("late")), metav1.CreateOptions{})
-	must(t, err)
+	harness.Must(t, err)
 	c.awaitPods(t, "claimant", 1, ready)
 }

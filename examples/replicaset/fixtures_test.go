@@ -1,65 +1,38 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // name is that of each test's ReplicaSet, and the value of its label "app".
 const name = "web"
 
-// A world is one test's namespace.
+// A world is one test's namespace. It is observed through client-go, so that
+// the scenarios say the same about any controller.
 type world struct {
-	*testing.T
-	client    *kubernetes.Clientset
-	namespace string
-	pods      coreclient.PodInterface
-	sets      appsclient.ReplicaSetInterface
+	*harness.Env
+	client *kubernetes.Clientset
+	pods   coreclient.PodInterface
+	sets   appsclient.ReplicaSetInterface
 }
 
 func newWorld(t *testing.T, cfg *rest.Config) world {
 	t.Helper()
-	w := world{T: t, client: kubernetes.NewForConfigOrDie(cfg)}
-	ns, err := w.client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
-	w.must(err)
-	w.namespace, w.pods, w.sets = ns.Name, w.client.CoreV1().Pods(ns.Name), w.client.AppsV1().ReplicaSets(ns.Name)
-	w.eventually(func() error {
-		_, err := w.client.CoreV1().ServiceAccounts(ns.Name).Get(t.Context(), "default", metav1.GetOptions{})
-		return err
-	})
-	return w
-}
-
-func (w world) must(err error) {
-	w.Helper()
-	if err != nil {
-		w.Fatal(err)
-	}
-}
-
-// eventually waits until check returns nil.
-func (w world) eventually(check func() error) {
-	w.Helper()
-	var last error
-	if wait.PollUntilContextTimeout(w.Context(), 100*time.Millisecond, 3*time.Minute, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	}) != nil {
-		w.Fatal(last)
-	}
+	e, client := harness.New(t, cfg, harness.Options{}), kubernetes.NewForConfigOrDie(cfg)
+	return world{Env: e, client: client, pods: client.CoreV1().Pods(e.NS), sets: client.AppsV1().ReplicaSets(e.NS)}
 }
 
 func replicaSet(replicas int32) *appsv1.ReplicaSet {
@@ -82,19 +55,19 @@ func orphan(podName string) *corev1.Pod {
 func (w world) create(rs *appsv1.ReplicaSet) {
 	w.Helper()
 	_, err := w.sets.Create(w.Context(), rs, metav1.CreateOptions{})
-	w.must(err)
+	w.OK(err)
 }
 
 func (w world) createPod(pod *corev1.Pod) {
 	w.Helper()
 	_, err := w.pods.Create(w.Context(), pod, metav1.CreateOptions{})
-	w.must(err)
+	w.OK(err)
 }
 
 func (w world) patch(format string, args ...any) {
 	w.Helper()
 	_, err := w.sets.Patch(w.Context(), name, types.MergePatchType, fmt.Appendf(nil, format, args...), metav1.PatchOptions{})
-	w.must(err)
+	w.OK(err)
 }
 
 func (w world) scale(replicas int) {
@@ -105,7 +78,7 @@ func (w world) scale(replicas int) {
 func (w world) patchPod(podName, patch string, subresource ...string) {
 	w.Helper()
 	_, err := w.pods.Patch(w.Context(), podName, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
-	w.must(err)
+	w.OK(err)
 }
 
 // counts are the numbers in a ReplicaSet's status, and the reason of its ReplicaFailure condition.
@@ -137,14 +110,14 @@ func (w world) checkStatus(want counts) error {
 
 func (w world) awaitStatus(want counts) {
 	w.Helper()
-	w.eventually(func() error { return w.checkStatus(want) })
+	w.Eventually(func() error { return w.checkStatus(want) })
 }
 
 // awaitPods waits until the ReplicaSet controls exactly ours Pods, and the
 // namespace's other Pods are exactly those named. It returns the names of the former.
 func (w world) awaitPods(ours int, others ...string) (names []string) {
 	w.Helper()
-	w.eventually(func() error {
+	w.Eventually(func() error {
 		list, err := w.pods.List(w.Context(), metav1.ListOptions{})
 		if err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 	"github.com/settle-k8s/settle/internal/dev/devcluster"
 	"github.com/settle-k8s/settle/internal/dev/nodes"
 	"github.com/settle-k8s/settle/internal/testenv"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 const namespace = metav1.NamespaceDefault
@@ -26,20 +27,8 @@ type cluster struct {
 
 func start(t *testing.T, opts devcluster.Options) cluster {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("needs a control plane")
-	}
-	c, err := devcluster.Start(t.Context(), opts)
-	must(t, err)
-	t.Cleanup(func() { must(t, c.Stop()) })
+	c := harness.Private(t, opts)
 	return cluster{c, kubernetes.NewForConfigOrDie(c.Config())}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func template(app string) corev1.PodTemplateSpec {
@@ -59,7 +48,7 @@ func (c cluster) createPod(t *testing.T, name string, change func(*corev1.PodSpe
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: from.Labels}, Spec: from.Spec}
 	change(&pod.Spec)
 	_, err := c.CoreV1().Pods(namespace).Create(t.Context(), pod, metav1.CreateOptions{})
-	must(t, err)
+	harness.Must(t, err)
 }
 
 func (c cluster) createReplicaSet(t *testing.T, app string, replicas int32, tolerations ...corev1.Toleration) {
@@ -70,7 +59,7 @@ func (c cluster) createReplicaSet(t *testing.T, app string, replicas int32, tole
 	}
 	rs.Spec.Template.Spec.Tolerations = tolerations
 	_, err := c.AppsV1().ReplicaSets(namespace).Create(t.Context(), rs, metav1.CreateOptions{})
-	must(t, err)
+	harness.Must(t, err)
 }
 
 // awaitPods waits until exactly want of the app's Pods pass test, and returns those.
@@ -110,7 +99,7 @@ func ready(pod corev1.Pod) bool {
 func (c cluster) patchNode(t *testing.T, name, patch string) {
 	t.Helper()
 	_, err := c.CoreV1().Nodes().Patch(t.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-	must(t, err)
+	harness.Must(t, err)
 }
 
 func (c cluster) setStopped(t *testing.T, node string, stopped bool) {

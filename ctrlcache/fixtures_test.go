@@ -28,6 +28,7 @@ import (
 	"github.com/settle-k8s/settle/ctrlcache"
 	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/internal/sim/simulator"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestMain(m *testing.M) {
@@ -35,13 +36,6 @@ func TestMain(m *testing.M) {
 	klog.SetLogger(logr.Discard())
 	utilruntime.ErrorHandlers = nil // one of them sleeps by a clock that bubbles do not share
 	os.Exit(m.Run())
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // exampleCluster is a simulated cluster with a ConfigMap for each of two applications.
@@ -68,7 +62,7 @@ func exampleCluster() (cfg *rest.Config, stop func()) {
 func start(t *testing.T, c cache.Cache) {
 	stopped := make(chan error, 1)
 	go func() { stopped <- c.Start(t.Context()) }()
-	t.Cleanup(func() { must(t, <-stopped) })
+	t.Cleanup(func() { harness.Must(t, <-stopped) })
 }
 
 func transforming(change func(client.Object)) toolscache.TransformFunc {
@@ -80,12 +74,11 @@ func transforming(change func(client.Object)) toolscache.TransformFunc {
 
 // An env is a simulated cluster, under a fake clock.
 type env struct {
-	*testing.T
-	ctx      context.Context
+	*harness.Env
 	newCache cache.NewCacheFunc
 	faults   *faults.Injector
-	cfg      *rest.Config // through the faults
-	user     client.Client
+	cfg      *rest.Config  // through the faults
+	user     client.Client // controller-runtime's, like the readers that it is compared with
 }
 
 // onBoth runs a test on controller-runtime's cache too, which shows that it tests the contract.
@@ -98,20 +91,13 @@ func onOurs(t *testing.T, test func(*env)) { simulate(t, ctrlcache.New, test) }
 
 func simulate(t *testing.T, newCache cache.NewCacheFunc, test func(*env)) {
 	synctest.Test(t, func(t *testing.T) {
-		server, err := simulator.New(simulator.Options{})
-		must(t, err)
-		t.Cleanup(server.Close)
-		e := &env{T: t, ctx: t.Context(), newCache: newCache, faults: faults.New()}
-		e.cfg = e.faults.Wrap(server.Config())
-		e.user, err = client.New(server.Config(), client.Options{})
-		must(t, err)
+		e := &env{Env: harness.New(t, harness.Simulate(t), harness.Options{Namespace: "default"}), newCache: newCache, faults: faults.New()}
+		e.cfg = e.faults.Wrap(e.Config)
+		var err error
+		e.user, err = client.New(e.Config, client.Options{})
+		e.OK(err)
 		test(e)
 	})
-}
-
-func (e *env) must(err error) {
-	e.Helper()
-	must(e.T, err)
 }
 
 // pass lets time go by, and all that it brings about happen.
@@ -123,7 +109,7 @@ func (e *env) pass(d time.Duration) {
 func (e *env) cache(opts cache.Options) cache.Cache {
 	e.Helper()
 	c, err := e.newCache(e.cfg, opts)
-	e.must(err)
+	e.OK(err)
 	return c
 }
 
@@ -137,17 +123,17 @@ func (e *env) running(opts cache.Options) cache.Cache { return e.start(e.cache(o
 
 func (e *env) informer(c cache.Cache, opts ...cache.InformerGetOption) cache.Informer {
 	e.Helper()
-	informer, err := c.GetInformer(e.ctx, &corev1.ConfigMap{}, opts...)
-	e.must(err)
+	informer, err := c.GetInformer(e.Context(), &corev1.ConfigMap{}, opts...)
+	e.OK(err)
 	return informer
 }
 
 func (e *env) installWidgets() *unstructured.Unstructured {
 	text, err := os.ReadFile("testdata/widgets.yaml")
-	e.must(err)
+	e.OK(err)
 	crd := &unstructured.Unstructured{}
-	e.must(yaml.Unmarshal(text, crd))
-	e.must(e.user.Create(e.ctx, crd))
+	e.OK(yaml.Unmarshal(text, crd))
+	e.OK(e.user.Create(e.Context(), crd))
 	e.pass(time.Second)
 	return crd
 }
@@ -163,34 +149,27 @@ func configMap(name, value string) *corev1.ConfigMap {
 // put creates or changes a ConfigMap.
 func (e *env) put(name, value string) {
 	e.Helper()
-	if e.user.Create(e.ctx, configMap(name, value)) != nil {
-		e.must(e.user.Update(e.ctx, configMap(name, value)))
+	if e.user.Create(e.Context(), configMap(name, value)) != nil {
+		e.OK(e.user.Update(e.Context(), configMap(name, value)))
 	}
 }
 
 func (e *env) delete(name string) {
 	e.Helper()
-	e.must(e.user.Delete(e.ctx, configMap(name, "")))
+	e.OK(e.user.Delete(e.Context(), configMap(name, "")))
 }
 
 // wantList checks the ConfigMaps that a list gives, as NAME=VALUE.
 func (e *env) wantList(from client.Reader, want string, opts ...client.ListOption) {
 	e.Helper()
 	var list corev1.ConfigMapList
-	e.must(from.List(e.ctx, &list, append(opts, client.InNamespace("default"))...))
+	e.OK(from.List(e.Context(), &list, append(opts, client.InNamespace("default"))...))
 	var got []string
 	for _, cm := range list.Items {
 		got = append(got, describe(&cm))
 	}
 	if slices.Sort(got); strings.Join(got, " ") != want {
 		e.Fatalf("listed %q, want %q", got, want)
-	}
-}
-
-func (e *env) wantError(err error, text string) {
-	e.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		e.Fatalf("got %v, want an error with %q", err, text)
 	}
 }
 
@@ -224,7 +203,7 @@ func (r *recorder) on(informer cache.Informer, opts toolscache.HandlerOptions) *
 	r.e.Helper()
 	var err error
 	r.ResourceEventHandlerRegistration, err = informer.AddEventHandlerWithOptions(r, opts)
-	r.e.must(err)
+	r.e.OK(err)
 	return r
 }
 
