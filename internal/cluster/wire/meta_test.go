@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 )
 
 func metaOfDecoded(from *metav1.ObjectMeta) Meta {
@@ -105,16 +104,17 @@ func TestDeeperThanCountsBracketsOutsideStrings(t *testing.T) {
 	}
 }
 
-func FuzzCompareVersions(f *testing.F) {
-	for _, other := range []string{"", "0", "09", "9", "10", "11", "1x", "99999999999999999999999"} {
-		f.Add("10", other)
-	}
-	f.Fuzz(func(t *testing.T, a, b string) {
-		want, err := resourceversion.CompareResourceVersion(a, b)
-		if got, ok := CompareVersions(a, b); got != want || ok != (err == nil) {
-			t.Errorf("got %d, %t; apimachinery gives %d, %v", got, ok, want, err)
+func TestOnlyDecimalVersionsAreOrdered(t *testing.T) {
+	for other, want := range map[string]int{"9": 1, "10": 0, "11": -1, "99999999999999999999999": -1} {
+		if got, ok := CompareVersions("10", other); got != want || !ok {
+			t.Errorf("10 against %s: got %d, %t; want %d", other, got, ok, want)
 		}
-	})
+	}
+	for _, other := range []string{"", "0", "09", "-1", "1x"} {
+		if got, ok := CompareVersions("10", other); got != 0 || ok {
+			t.Errorf("10 against %q: got %d, %t; want no order", other, got, ok)
+		}
+	}
 }
 
 // FuzzMeta checks that no input panics, and that whatever apimachinery can read and write back is

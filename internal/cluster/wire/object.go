@@ -1,9 +1,6 @@
 package wire
 
-import (
-	"cmp"
-	"strings"
-)
+import "k8s.io/apimachinery/pkg/util/resourceversion"
 
 // Encoding is the way in which an object is written.
 type Encoding uint8
@@ -30,17 +27,6 @@ type Object struct {
 // CompareVersions orders two resourceVersions of one resource, as cmp.Compare does.
 // ok is false unless both are well-formed decimals; only equality means anything then.
 func CompareVersions(a, b string) (order int, ok bool) {
-	if !isDecimal(a) || !isDecimal(b) {
-		return 0, false
-	}
-	return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b)), true
-}
-
-func isDecimal(version string) bool {
-	for i := range len(version) {
-		if version[i] < '0' || version[i] > '9' {
-			return false
-		}
-	}
-	return version != "" && version[0] != '0'
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return order, err == nil
 }
