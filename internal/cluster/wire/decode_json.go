@@ -61,5 +61,5 @@ func locateFailure(data []byte, into any) error {
 	if misfit, ok := errors.AsType[*json.SemanticError](err); ok {
 		return fmt.Errorf("the value at %q does not fit the Go type %v; correct the object or the type", misfit.JSONPointer, misfit.GoType)
 	}
-	return errMetaJSON
+	return errMalformedJSON
 }

@@ -57,6 +57,7 @@ func (o Object) DeeperThan(limit int) bool {
 	if o.Encoding == Protobuf || len(o.Data) <= limit {
 		return false
 	}
-	_, deepest := measureJSON(trimJSONSpace(o.Data))
-	return deepest > limit
+	c := jsonCursor{w: windowOver(o.Data)}
+	c.value()
+	return c.deepest > limit
 }

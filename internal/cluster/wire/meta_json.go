@@ -4,97 +4,101 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"strconv"
+	"io"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/types"
 )
 
 func (m *Meta) scanJSON(object []byte) error {
-	metadata, err := findJSONMember(object, "metadata")
-	if err != nil {
-		return err
-	}
-	return eachJSONMember(metadata, func(member jsonMember) (err error) {
-		switch string(member.name) {
+	c := &jsonCursor{w: windowOver(object)}
+	return eachJSONMetadataField(c, func(name []byte) {
+		switch string(name) {
 		case "name":
-			m.Name, err = jsonString(member.value)
+			m.Name = c.text()
 		case "namespace":
-			m.Namespace, err = jsonString(member.value)
+			m.Namespace = c.text()
 		case "uid":
-			m.UID, err = jsonUID(member.value)
+			m.UID = types.UID(c.text())
 		case "resourceVersion":
-			m.ResourceVersion, err = jsonString(member.value)
+			m.ResourceVersion = c.text()
 		case "generation":
-			m.Generation, err = jsonInteger(member.value)
+			m.Generation = c.integer()
 		case "deletionTimestamp":
-			m.Terminating = !isJSONNull(member.value)
+			m.Terminating = string(c.bytes(c.value())) != "null"
 		case "labels":
-			err = eachJSONMember(member.value, m.addJSONLabel)
+			for key := range c.members() {
+				m.Labels = append(m.Labels, Label{string(key), c.text()})
+			}
 		case "ownerReferences":
-			err = eachJSONElement(member.value, m.addJSONOwner)
+			for i := 0; c.next(i, '[', ']'); i++ {
+				m.Owners = append(m.Owners, ownerUID(c))
+			}
+		default:
+			c.value()
 		}
-		if err != nil {
-			return fmt.Errorf("metadata.%s: %w", member.name, err)
-		}
-		return nil
 	})
 }
 
-func (m *Meta) addJSONLabel(label jsonMember) error {
-	value, err := jsonString(label.value)
-	m.Labels = append(m.Labels, Label{string(label.name), value})
-	return err
-}
-
-func (m *Meta) addJSONOwner(reference []byte) error {
-	value, err := findJSONMember(reference, "uid")
-	if err != nil {
-		return err
+func ownerUID(c *jsonCursor) (uid types.UID) {
+	for name := range c.members() {
+		if string(name) == "uid" {
+			uid = types.UID(c.text())
+		} else {
+			c.value()
+		}
 	}
-	uid, err := jsonUID(value)
-	m.Owners = append(m.Owners, uid)
-	return err
-}
-
-func jsonUID(value []byte) (types.UID, error) {
-	uid, err := jsonString(value)
-	return types.UID(uid), err
-}
-
-func jsonInteger(value []byte) (int64, error) {
-	if isJSONNull(value) {
-		return 0, nil
-	}
-	n, err := strconv.ParseInt(string(value), 10, 64)
-	if err != nil {
-		return 0, errors.New("not an integer")
-	}
-	return n, nil
+	return uid
 }
 
 func metadataOnlyJSON(object []byte) ([]byte, error) {
-	metadata, err := findJSONMember(object, "metadata")
-	if err != nil {
-		return nil, err
-	}
-	var members [][]byte
-	err = eachJSONMember(metadata, func(member jsonMember) error {
-		if string(member.name) != "annotations" {
-			members = append(members, member.whole)
-			return nil
+	var fields [][]byte
+	c := &jsonCursor{w: windowOver(object)}
+	err := eachJSONMetadataField(c, func(name []byte) {
+		if string(name) != "annotations" {
+			fields = append(fields, encodeMember(name, c.bytes(c.value())))
+			return
 		}
 		var kept [][]byte
-		err := eachJSONMember(member.value, func(annotation jsonMember) error {
-			if string(annotation.name) != lastApplied {
-				kept = append(kept, annotation.whole)
+		for key := range c.members() {
+			if value := c.bytes(c.value()); string(key) != lastApplied {
+				kept = append(kept, encodeMember(key, value))
 			}
-			return nil
-		})
-		if len(kept) > 0 {
-			members = append(members, fmt.Appendf(nil, `"annotations":{%s}`, bytes.Join(kept, []byte(","))))
 		}
-		return err
+		if len(kept) > 0 {
+			fields = append(fields, fmt.Appendf(nil, `"annotations":{%s}`, bytes.Join(kept, []byte(","))))
+		}
 	})
 	const partial = `{"kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1","metadata":{%s}}`
-	return fmt.Appendf(nil, partial, bytes.Join(members, []byte(","))), err
+	return fmt.Appendf(nil, partial, bytes.Join(fields, []byte(","))), err
+}
+
+func encodeMember(name, value []byte) []byte {
+	member, _ := jsontext.AppendQuote(make([]byte, 0, len(name)+len(`"":`)+len(value)), name) // the cursor found it to be valid UTF-8
+	return append(append(member, ':'), value...)
+}
+
+// eachJSONMetadataField has visit read or skip each field of an object's metadata. It reads no further than that.
+func eachJSONMetadataField(c *jsonCursor, visit func(name []byte)) error {
+	for name := range c.members() {
+		if string(name) != "metadata" {
+			c.value()
+			continue
+		}
+		for field := range c.members() {
+			if visit(field); c.err != nil {
+				return fmt.Errorf("metadata.%s: %w", field, malformedIfCut(c.err))
+			}
+		}
+		break
+	}
+	return malformedIfCut(c.err)
+}
+
+// malformedIfCut keeps an object that ends early from being mistaken for a broken connection.
+func malformedIfCut(err error) error {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return errMalformedJSON
+	}
+	return err
 }

@@ -1,8 +1,9 @@
-// Package fastjson decodes the JSON that API servers write into the Go types that APIs are made of,
-// several times faster than a general decoder. A store decodes a custom resource for each cold read.
+// Package fastjson decodes the JSON that API servers write into the Go types that APIs are made of.
+// It exists for speed, because a store decodes a custom resource for each cold read.
+// BenchmarkJSON in package wire compares it with json/v2.
 //
-// It gives what apimachinery's decoder gives, or else declines and leaves the matter to that one. It
-// declines all that is in error, white space between tokens, very deep nesting, and rare Go types.
+// It gives the result that apimachinery's decoder gives, or else declines, and the caller falls back on
+// that decoder. It declines invalid input, white space between tokens, very deep nesting, and rare Go types.
 package fastjson
 
 import (
