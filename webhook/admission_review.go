@@ -9,7 +9,6 @@ import (
 	"reflect"
 	"strings"
 
-	"gomodules.xyz/jsonpatch/v2"
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,7 +69,7 @@ func (a Admission[T]) mutate(ctx context.Context, req *Request, review *admissio
 	if err := utiljson.Unmarshal(review.Object.Raw, &sent); err != nil {
 		return nil, err
 	}
-	return difference(sent, patch.Replay(before, after, sent, a.view))
+	return jsonPatch(sent, patch.Replay(before, after, sent, a.view))
 }
 
 // view returns content as T has it, or nil if it does not fit.
@@ -146,16 +145,6 @@ func contentOf(obj runtime.Object) (content patch.Object, err error) {
 		err = utiljson.Unmarshal(data, &content)
 	}
 	return content, err
-}
-
-func difference(from, to patch.Object) ([]byte, error) {
-	fromJSON, fromErr := json.Marshal(from)
-	toJSON, toErr := json.Marshal(to)
-	operations, err := jsonpatch.CreatePatch(fromJSON, toJSON)
-	if err := errors.Join(fromErr, toErr, err); err != nil || len(operations) == 0 {
-		return nil, err
-	}
-	return json.Marshal(operations)
 }
 
 // denial never takes its code from err, or a NotFound from a lookup would seem to be about the user's own object.

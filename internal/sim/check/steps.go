@@ -2,9 +2,9 @@ package check
 
 import (
 	"encoding/json"
+	"errors"
 	"reflect"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/settle-k8s/settle/internal/dev/manifest"
+	"github.com/settle-k8s/settle/internal/patch"
 )
 
 const (
@@ -121,14 +122,12 @@ func Edit[T metav1.Object](r *Run, key types.NamespacedName, change func(T)) {
 }
 
 func (r *Run) sendDifference(client dynamic.ResourceInterface, res resource, live *unstructured.Unstructured, before, after []byte) error {
-	difference, err := jsonpatch.CreateMergePatch(before, after)
+	var from, to patch.Object
+	err := errors.Join(kjson.Unmarshal(before, &from), kjson.Unmarshal(after, &to))
 	if err != nil {
 		return err
 	}
-	var fields map[string]any
-	if err := kjson.Unmarshal(difference, &fields); err != nil {
-		return err
-	}
+	fields := patch.Diff(from, to)
 	send := func(fields map[string]any, subresource ...string) error {
 		if len(fields) == 0 {
 			return nil
