@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -15,31 +15,22 @@ import (
 // Parse returns the objects in YAML or JSON data, with lists replaced by their
 // items. Errors, here and in Apply, call the data file.
 func Parse(file string, data []byte) ([]Object, error) {
-	text, err := decodeText(file, data)
+	values, err := decodeFile(file, data)
 	if err != nil {
 		return nil, err
 	}
 	var all []Object
-	for _, document := range splitDocuments(file, text) {
-		values, err := document.decode()
+	for _, v := range values {
+		objects, err := v.objects()
 		if err != nil {
 			return nil, err
 		}
-		for _, v := range values {
-			if err := checkKeys(v.source); err != nil {
-				return nil, err
-			}
-			objects, err := v.objects()
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, objects...)
-		}
+		all = append(all, objects...)
 	}
 	return all, nil
 }
 
-// checkKeys refuses keys that would silently lose or misplace a value.
+// checkKeys refuses keys that JSON cannot hold, or that would silently lose or misplace a value.
 func checkKeys(s source) error {
 	if s.node == nil {
 		return nil
@@ -47,7 +38,11 @@ func checkKeys(s source) error {
 	seen := map[string]bool{}
 	for i, child := range s.node.Content {
 		at := s.within(child)
-		if isKey := s.node.Kind == yaml.MappingNode && i%2 == 0; isKey && child.Kind == yaml.ScalarNode {
+		isKey := s.node.Kind == yaml.MappingNode && i%2 == 0
+		if isKey && (scalar(child) == nil || child.Tag == "!!null") {
+			return at.errorAt("", "invalid YAML: a key must be a string; if this is a template, render it first")
+		}
+		if isKey && child.Kind == yaml.ScalarNode {
 			if seen[child.Value] && child.Value != "<<" {
 				return at.errorAt("", `%q is set twice; remove one, or put "---" between two objects`, child.Value)
 			}

@@ -59,12 +59,12 @@ func TestParseFormsOfTheSameObjects(t *testing.T) {
 		"joined BOMs":    byteOrderMark + a + byteOrderMark + "---\n" + byteOrderMark + b,
 		"UTF-16LE":       encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
 		"UTF-16BE":       encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
-		"UTF-16, no BOM": encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
-		"UTF-32":         encoded(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)),
-		"flow style":     a + "--- {apiVersion: v1, kind: ConfigMap, metadata: {name: b}}",
+		"UTF-8 with BOM": encoded(unicode.UTF8BOM),
+		"long last line": a + "---\napiVersion: v1\nkind: ConfigMap\n" + fmt.Sprintf("%-4096s", "metadata: {name: b}"),
+		"flow style":     a + "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: b}}",
 		"merge key":      a + "---\n<<: {apiVersion: v1, kind: Other}\nkind: ConfigMap\nmetadata: {name: b}\n",
 		"JSON stream":    aJSON + "\n" + bJSON,
-		"JSON documents": aJSON + "\n---\n" + bJSON,
+		"JSON documents": "# top\n---\n" + aJSON + "\n---\n" + bJSON,
 		"JSON array":     "[" + aJSON + "," + bJSON + "]",
 		"List":           `{"apiVersion": "v1", "kind": "List", "items": [` + aJSON + "," + bJSON + "]}",
 		"typed list":     `{"apiVersion": "v1", "kind": "ConfigMapList", "items": [{` + aBody + "},{" + bBody + "}]}",
@@ -79,6 +79,31 @@ func TestParseFormsOfTheSameObjects(t *testing.T) {
 				t.Errorf("got %v\nwant %v", got, want)
 			}
 		})
+	}
+}
+
+func TestOtherEncodingsAreRefusedWithTheFix(t *testing.T) {
+	for name, e := range map[string]encoding.Encoding{
+		"UTF-16LE with no BOM": unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
+		"UTF-16BE with no BOM": unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
+		"UTF-32LE":             utf32.UTF32(utf32.LittleEndian, utf32.UseBOM),
+		"UTF-32BE":             utf32.UTF32(utf32.BigEndian, utf32.UseBOM),
+	} {
+		data, err := e.NewEncoder().Bytes([]byte(head))
+		if err != nil {
+			t.Fatal(err)
+		}
+		const want = "f.yaml:1: this line is not UTF-8 text; save the file as UTF-8"
+		if _, err := Parse("f.yaml", data); err == nil || err.Error() != want {
+			t.Errorf("%s: got %v, want %s", name, err, want)
+		}
+	}
+}
+
+func TestJSONBelowASeparatorMayHaveEscapesThatYAMLLacks(t *testing.T) {
+	got := parse(t, "---\n"+`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "\ud83d\ude00"}}`)[0].GetName()
+	if got != "\U0001F600" {
+		t.Errorf("got %q", got)
 	}
 }
 
@@ -110,6 +135,13 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"indented first line":        {"  apiVersion: v1\nkind: ConfigMap\n", 2, "outside the object"},
 		"missing separator":          {head + head, 5, `"apiVersion" is set twice`},
 		"legacy encoding":            {head + "data:\n  a: caf\xe9\n", 6, "UTF-8"},
+		"text after a separator":     {head + "--- {pin: 31337}\n", 5, `only a comment may follow "---"`},
+		"text after the end":         {head + "...\n" + head, 6, "outside the object"},
+		"control character":          {head + "data:\n  é: éééééééé\n  a: \x1b\n  c: d\n", 7, "control characters"},
+		"no colon":                   {head + "data:\n  a: b\n  c\n  e: f\n", 7, "expected ':'"},
+		"no key":                     {head + "data:\n  null: 31337\n", 6, "a key must be a string"},
+		"infinity":                   {head + "spec:\n  a: .inf\n", 6, "invalid YAML"},
+		"after empty documents":      {"---\n\n---\n# comment\n---\nhello\n", 6, "not a Kubernetes object"},
 		"no kind":                    {"# comment\napiVersion: v1\n", 2, "kind is missing"},
 		"no name":                    {"apiVersion: v1\nkind: Pod\nmetadata:\n  generateName: a\n", 3, "metadata.name is missing"},
 		"numeric namespace":          {head + "  namespace: 2025\n", 5, "put it in quotes"},

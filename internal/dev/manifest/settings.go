@@ -5,30 +5,22 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 // Settings are a YAML file of keys and plain values, each read as the text that it is written as.
 type Settings struct{ source source }
 
-// ParseSettings reads settings with the same care as manifests.
+// ParseSettings accepts the same encodings and line ends as Parse, and its errors name the line too.
 func ParseSettings(file string, data []byte) (Settings, error) {
-	text, err := decodeText(file, data)
+	values, err := decodeFile(file, data)
 	if err != nil {
 		return Settings{}, err
-	}
-	var values []value
-	for _, document := range splitDocuments(file, text) {
-		more, err := document.decode()
-		if err != nil {
-			return Settings{}, err
-		}
-		values = append(values, more...)
 	}
 	if len(values) != 1 || values[0].node == nil || values[0].node.Kind != yaml.MappingNode {
 		return Settings{}, fmt.Errorf(`%s must be one document of lines such as "key: value"`, file)
 	}
-	return Settings{values[0].source}, checkKeys(values[0].source)
+	return Settings{values[0].source}, nil
 }
 
 // Only refuses any key but those named, and any value that is a list or a map.

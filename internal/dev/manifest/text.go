@@ -1,14 +1,17 @@
 package manifest
 
 import (
+	"bufio"
 	"bytes"
-	"fmt"
+	"errors"
+	"io"
+	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
 
 const (
@@ -16,86 +19,56 @@ const (
 	noBreakSpace  = "\u00a0"
 )
 
-// decodeText returns data as UTF-8 with LF line ends.
+// decodeText returns data as UTF-8 with LF line ends. data is UTF-8, unless a byte order mark says UTF-16.
 func decodeText(file string, data []byte) (string, error) {
-	if wide := wideEncoding(data); wide != nil {
-		var err error
-		if data, err = wide.NewDecoder().Bytes(data); err != nil {
-			return "", fmt.Errorf("%s: %w; save the file as UTF-8", file, err)
-		}
-	}
-	text := strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(string(data))
-	number := 0
-	for line := range strings.Lines(text) {
-		number++
-		// Guessing at a legacy encoding could store the wrong characters.
-		if !utf8.ValidString(line) {
-			return "", fmt.Errorf("%s:%d: this line is not valid UTF-8; save the file as UTF-8", file, number)
-		}
+	text, _, err := transform.String(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), string(data))
+	text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
+	// The text stops at the first invalid byte. Zero bytes are valid UTF-8, but come from a wider encoding.
+	if valid, _, hasZero := strings.Cut(text, "\x00"); err != nil || hasZero {
+		return "", source{file: file, line: 1 + strings.Count(valid, "\n")}.errorAt("", "this line is not UTF-8 text; save the file as UTF-8")
 	}
 	return text, nil
 }
 
-// wideEncoding recognizes UTF-16 and UTF-32 as YAML does: by a byte order mark,
-// or by the zero bytes of a first character that is ASCII.
-func wideEncoding(data []byte) encoding.Encoding {
-	switch {
-	case len(data) >= 4 && data[0] == 0 && data[1] == 0:
-		return utf32.UTF32(utf32.BigEndian, utf32.UseBOM)
-	case len(data) >= 4 && data[2] == 0 && data[3] == 0:
-		return utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), len(data) >= 2 && data[0] == 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), len(data) >= 2 && data[1] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-	}
-	return nil
-}
-
-// A document is the text between two YAML document markers.
+// A document is one of the YAML documents in a file.
 type document struct {
 	source
 	text string
 }
 
-// splitDocuments cuts text at the markers "---" and "...", which YAML allows
-// nowhere else at the start of a line.
-func splitDocuments(file, text string) []document {
-	var documents []document
-	var body strings.Builder
-	start, number, hasContent := 1, 0, false
-	flush := func() {
-		if hasContent {
-			documents = append(documents, document{source{file: file, line: start}, body.String()})
-		}
-		body.Reset()
-		start, hasContent = number, false
-	}
-	for line := range strings.Lines(text) {
-		number++
-		line = strings.TrimLeft(line, byteOrderMark) // files that were joined have several
-		if isMarker(line) {
-			flush()
-			line = "   " + line[len("---"):]
-		}
-		if !hasContent {
-			if trimmed := strings.TrimSpace(line); trimmed == "" || trimmed[0] == '#' || strings.HasPrefix(line, "%YAML") {
-				start = number + 1
-				continue
-			}
-		}
-		hasContent = true
-		body.WriteString(line)
-	}
-	flush()
-	return documents
-}
+var (
+	// fileStart matches what may start a file, and so any line of files that were concatenated.
+	// kubectl's reader accepts neither a byte order mark there nor a %YAML directive.
+	fileStart = regexp.MustCompile(`(?m)^(` + byteOrderMark + `|%YAML .*)+`)
+	// documentHeader matches the blank lines, comments and markers above a document's content.
+	documentHeader = regexp.MustCompile(`\A((---|\.\.\.)?[^\S\n]*(#.*)?\n)*`)
+)
 
-func isMarker(line string) bool {
-	if !strings.HasPrefix(line, "---") && !strings.HasPrefix(line, "...") {
-		return false
+// splitDocuments returns the documents that have content, as kubectl splits them.
+func splitDocuments(file, text string) ([]document, error) {
+	text = fileStart.ReplaceAllString(text, "")
+	if !strings.HasSuffix(text, "\n") {
+		text += "\n" // the reader drops an unterminated last line that exactly fills its buffer
 	}
-	return len(line) == 3 || strings.ContainsRune(" \t\n", rune(line[3]))
+	unread := strings.NewReader(text)
+	buffered := bufio.NewReader(unread)
+	reader := utilyaml.NewYAMLReader(buffered)
+	var documents []document
+	for line := 1; ; {
+		body, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return documents, nil
+		}
+		if err != nil { // it has no position, and quotes the line, which may hold a Secret's value
+			read := text[:len(text)-unread.Len()-buffered.Buffered()]
+			return nil, source{file: file, line: strings.Count(read, "\n")}.errorAt("", `only a comment may follow "---"; move the rest to the next line, or indent it if it is part of a value`)
+		}
+		header := documentHeader.Find(body)
+		if len(header) < len(body) {
+			documents = append(documents, document{source{file: file, line: line + bytes.Count(header, []byte("\n"))}, string(body[len(header):])})
+		}
+		line += bytes.Count(body, []byte("\n")) + 1 // the reader drops the "---" that ends a document
+	}
 }
 
 // errorOnLine returns an error for a line of the document, counted from 1.
