@@ -1,4 +1,6 @@
-package page_test
+// Package browser tests the explain page in Chromium. It is a module of its own,
+// so that programs that use settle do not inherit chromedp.
+package browser
 
 import (
 	"context"
