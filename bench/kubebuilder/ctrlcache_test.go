@@ -7,11 +7,8 @@ import (
 
 	"github.com/settle-k8s/settle/bench/kubebuilder/kubebuildertest"
 	"github.com/settle-k8s/settle/ctrlcache"
-	"github.com/settle-k8s/settle/examples/database/config"
-	"github.com/settle-k8s/settle/settletest"
 )
 
 func TestOperatorOnSettlesCache(t *testing.T) {
-	cfg := settletest.Cluster(t, settletest.Bare(), settletest.ManifestsFS(config.CRDs))
-	kubebuildertest.Run(t, cfg, ctrl.Options{NewCache: ctrlcache.New})
+	kubebuildertest.Run(t, bareCluster.Get(t).Config(), ctrl.Options{NewCache: ctrlcache.New})
 }

@@ -21,20 +21,24 @@ import (
 	"github.com/settle-k8s/settle/bench/kubebuilder"
 	"github.com/settle-k8s/settle/bench/kubebuilder/kubebuildertest"
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
-	"github.com/settle-k8s/settle/examples/database/config"
 	"github.com/settle-k8s/settle/examples/database/operator"
-	"github.com/settle-k8s/settle/settletest"
+	"github.com/settle-k8s/settle/internal/dev/devcluster"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
+var bareCluster = harness.Share(devcluster.Options{Bare: true}, "../../examples/database/config/base/crds")
+
+func TestMain(m *testing.M) { harness.Main(m, bareCluster) }
+
 func TestOperator(t *testing.T) {
-	cfg := settletest.Cluster(t, settletest.Bare(), settletest.ManifestsFS(config.CRDs))
+	cfg := bareCluster.Get(t).Config()
 	kubebuildertest.Run(t, cfg, ctrl.Options{})
 
 	t.Run("its children are the same as the example's", func(t *testing.T) {
 		twin, err := kubebuilder.NewManager(cfg, ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}})
-		must(t, err)
+		harness.Must(t, err)
 		example, err := operator.New(cfg, settle.Options{WebhookAddress: "0", Logger: slog.New(slog.DiscardHandler)})
-		must(t, err)
+		harness.Must(t, err)
 		got, want := childrenMadeBy(t, cfg, twin.Start), childrenMadeBy(t, cfg, example.Run)
 		if !equality.Semantic.DeepEqual(got, want) {
 			t.Error(diff.Diff(want, got))
@@ -50,11 +54,11 @@ type children struct {
 // childrenMadeBy runs an operator on one Database, and removes both afterwards.
 func childrenMadeBy(t *testing.T, cfg *rest.Config, run func(context.Context) error) children {
 	scheme, err := operator.Scheme()
-	must(t, err)
+	harness.Must(t, err)
 	user, err := client.New(cfg, client.Options{Scheme: scheme})
-	must(t, err)
+	harness.Must(t, err)
 	db := &v1.Database{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "db"}}
-	must(t, user.Create(t.Context(), db))
+	harness.Must(t, user.Create(t.Context(), db))
 
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan error, 1)
@@ -64,21 +68,14 @@ func childrenMadeBy(t *testing.T, cfg *rest.Config, run func(context.Context) er
 		return user.Get(ctx, settle.KeyOf(db), sts) == nil, nil
 	})
 	stop()
-	must(t, <-stopped)
-	must(t, err)
+	harness.Must(t, <-stopped)
+	harness.Must(t, err)
 	for _, obj := range []client.Object{db, sts, service, &corev1.Secret{}} {
-		must(t, user.Get(t.Context(), settle.KeyOf(db), obj))
-		must(t, user.Delete(t.Context(), obj))
+		harness.Must(t, user.Get(t.Context(), settle.KeyOf(db), obj))
+		harness.Must(t, user.Delete(t.Context(), obj))
 	}
 	for key := range sts.Spec.Template.Annotations {
 		sts.Spec.Template.Annotations[key] = "" // it holds the Secret's UID
 	}
 	return children{service.Spec, sts.Spec}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -36,6 +36,7 @@ import (
 	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/internal/testenv"
 	"github.com/settle-k8s/settle/settletest"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 const leaderElectionID = "5c4f1e0a.db.example.com"
@@ -47,16 +48,16 @@ func TestSwitchingToSettle(t *testing.T) {
 	t.Run("the reconciler before", func(t *testing.T) {
 		s := newSite(t, cfg, "before")
 		mgr, err := ctrl.NewManager(cfg, s.oldOptions())
-		must(t, err)
-		must(t, (&before{mgr.GetClient(), s.deregister}).SetupWithManager(t.Context(), mgr))
+		harness.Must(t, err)
+		harness.Must(t, (&before{mgr.GetClient(), s.deregister}).SetupWithManager(t.Context(), mgr))
 		s.run(mgr.Start)
 		copiesAndDeregisters(s)
 	})
 	t.Run("the reconciler after", func(t *testing.T) {
 		s := newSite(t, cfg, "after")
 		mgr, err := settle.NewManager(cfg, s.newOptions())
-		must(t, err)
-		must(t, after(mgr, s.deregister))
+		harness.Must(t, err)
+		harness.Must(t, after(mgr, s.deregister))
 		s.run(mgr.Run)
 		copiesAndDeregisters(s)
 	})
@@ -114,7 +115,7 @@ func switchLive(s *site) {
 	}
 
 	// The old operator set the arguments, and the new one set them to the same. They go all the same.
-	must(s.T, s.user.Patch(s.Context(), conf, client.RawPatch(types.MergePatchType, []byte(`{"data":null}`))))
+	harness.Must(s.T, s.user.Patch(s.Context(), conf, client.RawPatch(types.MergePatchType, []byte(`{"data":null}`))))
 	sts := &appsv1.StatefulSet{ObjectMeta: s.named(tuned.Name)}
 	s.awaitObject(sts, func() bool { return len(sts.Spec.Template.Spec.Containers[0].Args) == 0 })
 	s.deleteAndAwaitCleanup(plain)
@@ -126,8 +127,8 @@ func oldOperator(s *site, cfg *rest.Config) ctrl.Manager {
 	opts.LeaderElection, opts.LeaderElectionReleaseOnCancel = true, true
 	opts.LeaderElectionID, opts.LeaderElectionNamespace = leaderElectionID, s.namespace
 	mgr, err := kubebuilder.NewManager(cfg, opts)
-	must(s.T, err)
-	must(s.T, ctrl.NewControllerManagedBy(mgr).Named("finalizer").For(&v1.Database{}).Complete(
+	harness.Must(s.T, err)
+	harness.Must(s.T, ctrl.NewControllerManagedBy(mgr).Named("finalizer").For(&v1.Database{}).Complete(
 		reconcile.AsReconciler(mgr.GetClient(), finalizerAdder{mgr.GetClient()})))
 	return mgr
 }
@@ -159,8 +160,8 @@ func newOperator(s *site, cfg *rest.Config, passed func(*v1.Database, error)) *s
 		return err
 	}
 	mgr, err := settle.NewManager(cfg, opts)
-	must(s.T, err)
-	must(s.T, settle.Register(mgr, controller))
+	harness.Must(s.T, err)
+	harness.Must(s.T, settle.Register(mgr, controller))
 	return mgr
 }
 
@@ -187,10 +188,10 @@ type site struct {
 
 func newSite(t *testing.T, cfg *rest.Config, namespace string) *site {
 	scheme, err := operator.Scheme()
-	must(t, err)
-	must(t, coordinationv1.AddToScheme(scheme))
+	harness.Must(t, err)
+	harness.Must(t, coordinationv1.AddToScheme(scheme))
 	user, err := client.New(cfg, client.Options{Scheme: scheme})
-	must(t, err)
+	harness.Must(t, err)
 	s := &site{T: t, cfg: cfg, scheme: scheme, user: user, namespace: namespace}
 	s.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
 	return s
@@ -227,7 +228,7 @@ func (s *site) named(name string) metav1.ObjectMeta {
 
 func (s *site) create(obj client.Object) {
 	s.Helper()
-	must(s.T, s.user.Create(s.Context(), obj))
+	harness.Must(s.T, s.user.Create(s.Context(), obj))
 }
 
 func (s *site) await(what string, done func() bool) {
@@ -260,7 +261,7 @@ func (s *site) deregister(_ context.Context, db *v1.Database) error {
 
 func (s *site) deleteAndAwaitCleanup(db *v1.Database) {
 	s.Helper()
-	must(s.T, s.user.Delete(s.Context(), db))
+	harness.Must(s.T, s.user.Delete(s.Context(), db))
 	s.await(db.Name+" to go", func() bool { return apierrors.IsNotFound(s.user.Get(s.Context(), settle.KeyOf(db), &v1.Database{})) })
 	if s.deregistered.Load() != db.UID {
 		s.Errorf("%s went without being deregistered", db.Name)
@@ -271,7 +272,7 @@ func (s *site) deleteAndAwaitCleanup(db *v1.Database) {
 func (s *site) leader() string {
 	s.Helper()
 	var leases coordinationv1.LeaseList
-	if must(s.T, s.user.List(s.Context(), &leases, client.InNamespace(s.namespace))); len(leases.Items) != 1 {
+	if harness.Must(s.T, s.user.List(s.Context(), &leases, client.InNamespace(s.namespace))); len(leases.Items) != 1 {
 		s.Fatalf("there are %d Leases", len(leases.Items))
 	}
 	return *leases.Items[0].Spec.HolderIdentity
@@ -283,8 +284,8 @@ func (s *site) children() map[string]string {
 	for _, list := range []client.ObjectList{
 		&corev1.SecretList{}, &corev1.ServiceList{}, &appsv1.StatefulSetList{}, &corev1.PodList{}, &corev1.PersistentVolumeClaimList{},
 	} {
-		must(s.T, s.user.List(s.Context(), list, client.InNamespace(s.namespace)))
-		must(s.T, meta.EachListItem(list, func(item runtime.Object) error {
+		harness.Must(s.T, s.user.List(s.Context(), list, client.InNamespace(s.namespace)))
+		harness.Must(s.T, meta.EachListItem(list, func(item runtime.Object) error {
 			obj := item.(client.Object)
 			identity := fmt.Sprint(obj.GetUID(), " ", obj.GetDeletionTimestamp())
 			switch obj := obj.(type) {
