@@ -52,7 +52,7 @@ func (b *bodies) size() (objects, bytes int) {
 	return len(b.held), bytes
 }
 
-// keepBody holds obj for as long as the store has that very version.
+// keepBody holds obj for as long as the store has that version.
 func (p *partition) keepBody(obj wire.Object, m wire.Meta) {
 	key, held := keyOf(m), body{obj, m.UID, m.ResourceVersion}
 	e, _ := p.store.Get(key)
@@ -65,7 +65,7 @@ func (p *partition) keepBody(obj wire.Object, m wire.Meta) {
 	}
 	p.bodies.held[key] = held
 	p.bodies.mu.Unlock()
-	if now, _ := p.store.Get(key); !held.isOf(now) { // it changed before drop could find it
+	if now, _ := p.store.Get(key); !held.isOf(now) { // it changed before the body was in place, so nothing else will drop it
 		p.bodies.drop(e)
 	}
 }
@@ -83,5 +83,5 @@ func (p *partition) body(ctx context.Context, e *store.Entry, keep bool) (wire.O
 	if err != nil {
 		return obj, err
 	}
-	return obj, c.learn(p.kind.gvk, obj, lesson{keepBody: keep})
+	return obj, c.learn(p.kind.gvk, obj, learnOptions{keepBody: keep})
 }

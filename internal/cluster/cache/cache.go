@@ -1,4 +1,8 @@
-// Package cache keeps one watch and store per kind, and makes reads see writes.
+// Package cache holds the watches and stores of one cluster, and makes reads see writes.
+//
+// A kind is watched while something holds it or reads it, and for a short time
+// after. It has one partition, a watch with its store, for each namespace in use,
+// or a single one if its scope is the whole cluster.
 //
 // Every write goes through Write, which puts the reply in the store at once.
 // Where a reply does not say what became of an object, its key is put in doubt,
@@ -9,11 +13,8 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -21,50 +22,23 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/wire"
 )
 
-// A Scope is which objects of a kind are held, and in what form.
-type Scope struct {
-	Namespaces []string        // sorted; none means all
-	Labels     labels.Selector // nil means all
-	Fields     fields.Selector // nil means all
-	JSON       bool            // never ask for protobuf
-	OnDemand   bool            // watch metadata, and fetch a body when it is read
-}
-
-// HasSelector reports whether an object in a cached namespace can be left out.
-func (s Scope) HasSelector() bool { return s.Labels != nil || s.Fields != nil }
-
-// String says how the scope narrows a kind, or returns "".
-func (s Scope) String() string {
-	var parts []string
-	if len(s.Namespaces) > 0 {
-		parts = append(parts, "namespaces "+strings.Join(s.Namespaces, ", "))
-	}
-	if s.Labels != nil {
-		parts = append(parts, "labels "+s.Labels.String())
-	}
-	if s.Fields != nil {
-		parts = append(parts, "fields "+s.Fields.String())
-	}
-	if s.OnDemand {
-		parts = append(parts, "bodies on demand")
-	}
-	return strings.Join(parts, "; ")
-}
-
 // Config is what a Cache needs.
 type Config struct {
 	Client *wire.Client
 	Scheme *runtime.Scheme
 	Log    *slog.Logger
 	Hot    *store.HotSet
-	Scope  func(schema.GroupKind) Scope
+	// Scope says which objects of a kind to hold. It must not call the Cache.
+	Scope func(schema.GroupKind) Scope
 	// OwnerLabel names a label whose value counts as one more owner UID.
 	OwnerLabel string
 	// Observe is called for each change under its store's lock; see store.Config.
 	Observe func(Change)
 	// Failed is called after each failed attempt to list or watch a kind.
 	Failed func(schema.GroupVersionKind)
-	// Recovered is called when a kind that failed can be read again.
+	// Recovered is called when a reason for reads of a kind to fail or wait has
+	// gone: a first list or a catch-up has ended, a refused watch works again,
+	// or a refused watch has stopped because nothing needs it.
 	Recovered func(schema.GroupVersionKind)
 }
 
@@ -73,13 +47,16 @@ type Cache struct {
 	Config
 
 	indexing sync.Mutex // held for the whole of AddIndex
+	watches  sync.WaitGroup
 
-	mu      sync.RWMutex
+	// mu also guards each kind's holds and partitions. A tracker takes it under
+	// its own lock, and a store calls the tracker under the store's. So nothing
+	// may call a tracker, or a store that is in use, while it holds mu.
+	mu      sync.Mutex
 	ctx     context.Context // nil unless running
 	cancel  context.CancelFunc
-	kinds   map[schema.GroupKind][]*kind // one per version
+	kinds   map[schema.GroupKind][]*kind // one for each watched version
 	indexes map[schema.GroupVersionKind]map[string]*index
-	watches sync.WaitGroup
 }
 
 // New returns a cache that has not started.
@@ -87,65 +64,48 @@ func New(cfg Config) *Cache {
 	return &Cache{Config: cfg, kinds: map[schema.GroupKind][]*kind{}, indexes: map[schema.GroupVersionKind]map[string]*index{}}
 }
 
-// Start lets reads start watches.
+// Start lets reads and holds start watches.
 func (c *Cache) Start() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 }
 
-// Stop ends every watch and waits for it.
+// Stop ends every watch, held or not, and waits for it. A read that is under way can finish.
 func (c *Cache) Stop() {
 	c.mu.Lock()
 	c.cancel()
-	c.ctx, c.kinds = nil, nil
+	for _, k := range c.allKindsLocked() {
+		k.stopTimersLocked()
+	}
+	c.ctx = nil
+	clear(c.kinds)
 	c.mu.Unlock()
 	c.watches.Wait()
-}
-
-// Watch keeps gvk watched until release is called.
-func (c *Cache) Watch(gvk schema.GroupVersionKind) (release func()) {
-	c.watch(gvk)
-	return func() {}
-}
-
-// Covers reports whether gvk is watched, with no selector, in namespace. The
-// empty namespace asks whether none is left out. It starts nothing.
-func (c *Cache) Covers(gvk schema.GroupVersionKind, namespace string) bool {
-	k := c.existing(gvk)
-	if k == nil || k.scope.HasSelector() {
-		return false
-	}
-	return len(k.scope.Namespaces) == 0 || slices.Contains(k.scope.Namespaces, namespace) ||
-		slices.ContainsFunc(k.covering(""), func(p *partition) bool { return !p.Resource.Namespaced })
 }
 
 // Watching reports whether gvk has a watch.
 func (c *Cache) Watching(gvk schema.GroupVersionKind) bool { return c.existing(gvk) != nil }
 
-// watch returns nil unless the cache is running.
-func (c *Cache) watch(gvk schema.GroupVersionKind) *kind {
-	if k := c.existing(gvk); k != nil {
-		return k
-	}
+// Covers reports whether gvk is watched, with no selector, in namespace. The
+// empty namespace asks whether none is left out. It starts nothing.
+func (c *Cache) Covers(gvk schema.GroupVersionKind, namespace string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if k := c.find(gvk); k != nil || c.ctx == nil {
-		return k
+	k := c.findLocked(gvk)
+	if k == nil || k.scope.HasSelector() {
+		return false
 	}
-	k, ctx := newKind(c, gvk), c.ctx
-	c.kinds[gvk.GroupKind()] = append(c.kinds[gvk.GroupKind()], k)
-	c.watches.Go(func() { k.run(ctx) })
-	return k
+	return k.clusterWide() || k.scope.includes(namespace) && k.heldLocked(namespace)
 }
 
 func (c *Cache) existing(gvk schema.GroupVersionKind) *kind {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.find(gvk)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.findLocked(gvk)
 }
 
-func (c *Cache) find(gvk schema.GroupVersionKind) *kind {
+func (c *Cache) findLocked(gvk schema.GroupVersionKind) *kind {
 	for _, k := range c.kinds[gvk.GroupKind()] {
 		if k.gvk == gvk {
 			return k
@@ -154,19 +114,33 @@ func (c *Cache) find(gvk schema.GroupVersionKind) *kind {
 	return nil
 }
 
+func (c *Cache) removeLocked(k *kind) {
+	gk := k.gvk.GroupKind()
+	c.kinds[gk] = slices.DeleteFunc(c.kinds[gk], func(other *kind) bool { return other == k })
+	if len(c.kinds[gk]) == 0 {
+		delete(c.kinds, gk)
+	}
+}
+
+func (c *Cache) allKindsLocked() (kinds []*kind) {
+	for _, versions := range c.kinds {
+		kinds = append(kinds, versions...)
+	}
+	return kinds
+}
+
 // holding returns the partitions, of any version, that could hold an object of gk in namespace.
 func (c *Cache) holding(gk schema.GroupKind, namespace string) (parts []*partition) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, k := range c.kinds[gk] {
-		parts = append(parts, k.covering(namespace)...)
+		parts = append(parts, k.coveringLocked(namespace)...)
 	}
 	return parts
 }
 
-// newStore returns an empty store for gvk, with the indexes defined for it.
-// The caller holds c.mu.
-func (c *Cache) newStore(gvk schema.GroupVersionKind, cfg store.Config) *store.Store {
+// newStoreLocked returns an empty store for gvk, with the indexes defined for it.
+func (c *Cache) newStoreLocked(gvk schema.GroupVersionKind, cfg store.Config) *store.Store {
 	cfg.Kind, cfg.OwnerLabel = gvk, c.OwnerLabel
 	if prototype := c.prototype(gvk); prototype != nil {
 		cfg.New = prototype.DeepCopyObject

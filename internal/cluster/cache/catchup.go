@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// watchPatience is how long a large store's watch gets to reach the server's
+	// watchWait is how long a large store's watch gets to reach the server's
 	// version by itself. A quiet one never does, since bookmarks are a minute apart.
-	watchPatience = time.Second
-	watchPoll     = 20 * time.Millisecond
+	watchWait = time.Second
+	watchPoll = 20 * time.Millisecond
 	// smallStore is a size that is quicker to compare than to wait for.
 	smallStore        = 500
 	catchUpFetchers   = 8
@@ -30,45 +30,44 @@ const (
 // CatchUp makes every later read show all that anybody had written before the
 // call. It returns at once; a read waits for its own kind, and for no other.
 func (c *Cache) CatchUp() {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for _, versions := range c.kinds {
-		for _, k := range versions {
-			for _, p := range k.covering("") {
-				if ctx := c.ctx; p.lag.begin() {
-					c.watches.Go(func() { p.catchUp(ctx) })
-				}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// A partition that starts later needs no catch-up: its first list is one.
+	for _, k := range c.allKindsLocked() {
+		for _, p := range k.partitions {
+			if p.lag.begin() {
+				c.watches.Go(func() { p.catchUp(p.ctx) })
 			}
 		}
 	}
 }
 
-// lag is whether a partition still owes a catch-up.
+// lag is the state of a partition's catch-up.
 type lag struct {
 	mu      sync.Mutex
-	news    chan struct{} // nil unless it does; closed when the fields change
+	changed chan struct{} // nil unless a catch-up is pending; closed after each attempt
 	again   bool          // another was asked for since the current one began
 	failure error         // of the latest attempt
 }
 
-// begin reports whether the caller must start the work.
+// begin asks for a catch-up, and reports whether the caller must start it.
 func (l *lag) begin() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.again = l.news != nil; !l.again {
-		l.news = make(chan struct{})
+	if l.again = l.changed != nil; !l.again {
+		l.changed = make(chan struct{})
 	}
 	return !l.again
 }
 
-// attempted takes an attempt's result, and reports whether nothing more is owed.
+// attempted records an attempt's result, and reports whether the catch-up is complete.
 func (l *lag) attempted(err error) (done bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	close(l.news)
+	close(l.changed)
 	done = err == nil && !l.again
-	if l.news, l.again, l.failure = nil, false, err; !done {
-		l.news = make(chan struct{})
+	if l.changed, l.again, l.failure = nil, false, err; !done {
+		l.changed = make(chan struct{})
 	}
 	return done
 }
@@ -76,16 +75,16 @@ func (l *lag) attempted(err error) (done bool) {
 func (p *partition) awaitCatchUp(ctx context.Context) error {
 	for {
 		p.lag.mu.Lock()
-		news, failure := p.lag.news, p.lag.failure
+		changed, failure := p.lag.changed, p.lag.failure
 		p.lag.mu.Unlock()
-		if news == nil {
+		if changed == nil {
 			return nil
 		}
-		if !apierrors.IsForbidden(failure) { // which waiting does not mend
+		if !apierrors.IsForbidden(failure) { // waiting does not help with that
 			select {
-			case <-news:
+			case <-changed:
 				continue
-			case <-p.stopped:
+			case <-p.ctx.Done():
 				return errStopped
 			case <-ctx.Done():
 				failure = errors.Join(context.Cause(ctx), failure)
@@ -99,6 +98,7 @@ func (p *partition) catchUp(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; {
 		err := p.reach(ctx)
 		if p.lag.attempted(err) {
+			p.kind.cache.Recovered(p.kind.gvk)
 			return
 		}
 		if err == nil || ctx.Err() != nil {
@@ -125,7 +125,7 @@ func (p *partition) reach(ctx context.Context) error {
 		if order, ok := wire.CompareVersions(p.store.Version(), target); ok && order >= 0 {
 			return nil
 		}
-		if time.Since(start) >= watchPatience || p.store.Stats().Objects < smallStore {
+		if time.Since(start) >= watchWait || p.store.Stats().Objects < smallStore {
 			break
 		}
 	}

@@ -13,20 +13,20 @@ var (
 	errStopped   = errors.New("the manager has stopped")
 )
 
-// health is the latest news of one watch. The zero value has none.
+// health is the state of one watch, or of discovery. The zero value awaits its first result.
 type health struct {
 	mu      sync.Mutex
 	synced  bool
-	err     error
-	denial  error // the server's latest no, until an attempt succeeds
+	err     error // of the latest attempt
+	denial  error // the latest Forbidden or missing kind, until an attempt succeeds
 	changed chan struct{}
 }
 
-// set records an attempt's result, and reports whether it made the watch readable after a failure.
+// set records an attempt's result, and reports whether it made the store readable.
 func (h *health) set(err error) (recovered bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	recovered = err == nil && h.err != nil && h.refusal() != nil
+	recovered = err == nil && h.refusal() != nil
 	h.synced, h.err = h.synced || err == nil, err
 	if err == nil || apierrors.IsForbidden(err) || meta.IsNoMatchError(err) {
 		h.denial = err
@@ -38,9 +38,7 @@ func (h *health) set(err error) (recovered bool) {
 	return recovered
 }
 
-func (h *health) stop() { h.set(errStopped) }
-
-// readable returns why the store must not be read, and a channel that closes on news.
+// readable returns why the store must not be read, and a channel that closes when that may have changed.
 func (h *health) readable() (changed <-chan struct{}, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -50,8 +48,8 @@ func (h *health) readable() (changed <-chan struct{}, err error) {
 	return h.changed, err
 }
 
-// refusal lets reads go on through an outage, which ends by itself, but not once
-// the server has said no: that store would go stale without anyone noticing.
+// refusal returns why reads must fail or wait. They go on through an outage, which
+// ends by itself, but not after a denial: that store would go stale unnoticed.
 func (h *health) refusal() error {
 	switch {
 	case h.err == nil && !h.synced:

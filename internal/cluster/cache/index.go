@@ -32,8 +32,8 @@ func (c *Cache) AddIndex(gvk schema.GroupVersionKind, name string, values IndexF
 		c.indexes[gvk] = map[string]*index{}
 	}
 	c.indexes[gvk][name] = i
-	if k := c.find(gvk); k != nil {
-		existing = k.covering("")
+	if k := c.findLocked(gvk); k != nil {
+		existing = k.coveringLocked("")
 	}
 	c.mu.Unlock()
 
@@ -48,8 +48,8 @@ func (c *Cache) AddIndex(gvk schema.GroupVersionKind, name string, values IndexF
 
 // HasIndex reports whether gvk can be read by an index of that name.
 func (c *Cache) HasIndex(gvk schema.GroupVersionKind, name string) bool {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	i := c.indexes[gvk][name]
 	return i != nil && i.ready
 }

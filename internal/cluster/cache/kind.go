@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,70 +20,131 @@ const (
 	discoveryTimeout    = 30 * time.Second
 )
 
-// A kind is the watches of one version of one kind: one for each namespace of its scope.
+// A kind is the watches of one version of one kind. Once it has stopped it stays
+// so, and a later read makes another.
 type kind struct {
-	cache *Cache
-	gvk   schema.GroupVersionKind
-	scope Scope
+	cache  *Cache
+	gvk    schema.GroupVersionKind
+	scope  Scope
+	ctx    context.Context // ends, under Cache.mu, when the kind stops
+	cancel context.CancelCauseFunc
 
-	discovery  health
-	partitions atomic.Pointer[[]*partition] // nil until the server is known to serve the kind
+	discovery health
+	resource  atomic.Pointer[wire.Resource] // nil until the server is known to serve the kind
+
+	// Cache.mu guards these. Both are by namespace, where "" stands for all.
+	holds      map[string]*hold
+	partitions map[string]*partition
 }
 
-func newKind(c *Cache, gvk schema.GroupVersionKind) *kind {
-	return &kind{cache: c, gvk: gvk, scope: c.Scope(gvk.GroupKind())}
+func (c *Cache) startKindLocked(gvk schema.GroupVersionKind) *kind {
+	k := &kind{cache: c, gvk: gvk, scope: c.Scope(gvk.GroupKind()), holds: map[string]*hold{}, partitions: map[string]*partition{}}
+	k.ctx, k.cancel = context.WithCancelCause(c.ctx)
+	c.kinds[gvk.GroupKind()] = append(c.kinds[gvk.GroupKind()], k)
+	c.watches.Go(k.discover)
+	return k
 }
 
-func (k *kind) run(ctx context.Context) {
-	defer k.discovery.stop()
-	resource, ok := k.discover(ctx)
-	if !ok {
-		return
-	}
-	namespaces := k.scope.Namespaces
-	if len(namespaces) == 0 || !resource.Namespaced {
-		namespaces = []string{""}
-	}
-	var parts []*partition
-	k.cache.mu.Lock()
-	for _, namespace := range namespaces {
-		parts = append(parts, newPartition(k, resource, namespace))
-	}
-	k.partitions.Store(&parts)
-	k.cache.mu.Unlock()
-	k.report(&k.discovery, nil)
-
-	var watches sync.WaitGroup
-	for _, p := range parts {
-		watches.Go(func() {
-			defer close(p.stopped)
-			defer p.health.stop()
-			p.reflector.Run(ctx)
-		})
-	}
-	watches.Wait()
-}
-
-func (k *kind) discover(ctx context.Context) (wire.Resource, bool) {
-	for failures := 0; ; failures++ {
-		attempt, cancel := context.WithTimeout(ctx, discoveryTimeout)
+// discover waits for the server to serve the kind, and then starts the partitions that are held.
+func (k *kind) discover() {
+	for failures := 0; k.ctx.Err() == nil; failures++ {
+		attempt, cancel := context.WithTimeout(k.ctx, discoveryTimeout)
 		resource, err := k.cache.Client.Resolve(attempt, k.gvk)
 		cancel()
-		if err == nil || ctx.Err() != nil {
-			return resource, err == nil
+		if err == nil && k.discovered(resource) {
+			k.discovery.set(nil)
+			if failures > 0 { // otherwise the end of the first list is announcement enough
+				k.cache.Recovered(k.gvk)
+			}
+			return
+		}
+		if k.ctx.Err() != nil {
+			break
 		}
 		if failures == 0 {
 			k.cache.Log.Warn("Cannot watch yet; will keep trying", "kind", k.gvk.Kind, "apiVersion", k.gvk.GroupVersion().String(), "error", err)
 		}
 		k.report(&k.discovery, err)
-		sleep(ctx, backoff.Delay(failures, maxDiscoveryBackoff))
+		sleep(k.ctx, backoff.Delay(failures, maxDiscoveryBackoff))
+	}
+	k.reportStopped(k.ctx, &k.discovery)
+}
+
+// discovered records the kind's resource, unless the kind has stopped.
+func (k *kind) discovered(resource wire.Resource) bool {
+	k.cache.mu.Lock()
+	defer k.cache.mu.Unlock()
+	if k.ctx.Err() != nil {
+		return false
+	}
+	k.resource.Store(&resource)
+	k.syncPartitionsLocked("")
+	return true
+}
+
+// clusterScoped reports whether the kind is known to have no namespaces.
+func (k *kind) clusterScoped() bool {
+	resource := k.resource.Load()
+	return resource != nil && !resource.Namespaced
+}
+
+// clusterWide reports whether one partition holds all of the kind.
+func (k *kind) clusterWide() bool { return len(k.scope.Namespaces) == 0 || k.clusterScoped() }
+
+// syncPartitionsLocked starts or stops the partition of namespace, or all of
+// them for "", so that those run which are in scope and held.
+func (k *kind) syncPartitionsLocked(namespace string) {
+	switch {
+	case k.resource.Load() == nil:
+	case k.clusterWide():
+		k.setRunningLocked("", len(k.holds) > 0)
+	case namespace != "":
+		k.setRunningLocked(namespace, k.scope.includes(namespace) && k.heldLocked(namespace))
+	default:
+		for _, namespace := range k.scope.Namespaces {
+			k.setRunningLocked(namespace, k.heldLocked(namespace))
+		}
 	}
 }
 
-// report records a watch's latest news, and announces a recovery.
+func (k *kind) setRunningLocked(namespace string, wanted bool) {
+	switch p := k.partitions[namespace]; {
+	case wanted && p == nil:
+		p = newPartitionLocked(k, namespace)
+		k.partitions[namespace] = p
+		k.cache.watches.Go(p.run)
+	case !wanted && p != nil:
+		delete(k.partitions, namespace)
+		p.cancel(errIdle)
+	}
+}
+
+// covering returns the running partitions that hold namespace, or all of them, in order, for "".
+func (k *kind) covering(namespace string) []*partition {
+	k.cache.mu.Lock()
+	defer k.cache.mu.Unlock()
+	return k.coveringLocked(namespace)
+}
+
+func (k *kind) coveringLocked(namespace string) (parts []*partition) {
+	namespaces := []string{namespace}
+	if k.clusterWide() {
+		namespaces[0] = ""
+	} else if namespace == "" {
+		namespaces = k.scope.Namespaces
+	}
+	for _, namespace := range namespaces {
+		if p := k.partitions[namespace]; p != nil {
+			parts = append(parts, p)
+		}
+	}
+	return parts
+}
+
+// report records the result of an attempt to discover, list or watch, and announces it.
 func (k *kind) report(h *health, err error) {
-	if apierrors.IsNotFound(err) { // of the resource; it must not read as a missing object
-		err = &meta.NoKindMatchError{GroupKind: k.gvk.GroupKind(), SearchedVersions: []string{k.gvk.Version}}
+	if apierrors.IsNotFound(err) { // it is about the resource, and must not look like a missing object
+		err = wire.NoSuchKind(k.gvk)
 	}
 	if h.set(err) {
 		k.cache.Recovered(k.gvk)
@@ -94,50 +153,23 @@ func (k *kind) report(h *health, err error) {
 	}
 }
 
-// covering returns the partitions that hold namespace, or all of them for "".
-func (k *kind) covering(namespace string) []*partition {
-	all := k.partitions.Load()
-	if all == nil {
-		return nil
+// reportStopped ends the reads that wait on h. A failure of a watch that nothing needs is over.
+func (k *kind) reportStopped(ctx context.Context, h *health) {
+	unreadable, failure := h.state()
+	h.set(errStopped)
+	if unreadable != nil && failure != nil && errors.Is(context.Cause(ctx), errIdle) {
+		k.cache.Recovered(k.gvk)
 	}
-	if namespace == "" {
-		return *all
-	}
-	for i, p := range *all {
-		if p.Namespace == "" || p.Namespace == namespace {
-			return (*all)[i : i+1]
-		}
-	}
-	return nil
 }
 
-// readable waits until the partitions covering namespace can be read, or cannot.
-func (k *kind) readable(ctx context.Context, namespace string) ([]*partition, error) {
-	if err := k.await(ctx, &k.discovery); err != nil {
-		return nil, err
-	}
-	parts := k.covering(namespace)
-	if len(parts) == 0 {
-		return nil, &ScopeError{Kind: k.gvk.Kind, Namespace: namespace, Cached: k.scope.Namespaces}
-	}
-	for _, p := range parts {
-		if err := k.await(ctx, &p.health); err != nil {
-			return nil, err
-		}
-		if err := p.awaitCatchUp(ctx); err != nil {
-			return nil, err
-		}
-	}
-	return parts, nil
-}
-
+// await returns nil once h allows reads, and an error if waiting would not help.
 func (k *kind) await(ctx context.Context, h *health) error {
 	for {
 		changed, err := h.readable()
 		if err == nil {
 			return nil
 		}
-		// A kind installed a moment ago is only waiting for its watch's next attempt.
+		// A kind that was installed a moment ago only awaits its watch's next attempt.
 		if !errors.Is(err, errFirstList) && (!meta.IsNoMatchError(err) || !k.served(ctx)) {
 			return fmt.Errorf("reading %s: %w", k.gvk.Kind, err)
 		}
@@ -153,17 +185,3 @@ func (k *kind) served(ctx context.Context) bool {
 	_, err := k.cache.Client.Resolve(ctx, k.gvk)
 	return err == nil
 }
-
-// A ScopeError is a read in a namespace that the cache does not hold.
-type ScopeError struct {
-	Kind, Namespace string
-	Cached          []string
-}
-
-func (e *ScopeError) Error() string {
-	return fmt.Sprintf("%s is not cached in namespace %q, only in %s; add it to Options.Namespaces or to the kind's entry in Options.Kinds, or read with settle.Live()",
-		e.Kind, e.Namespace, strings.Join(e.Cached, ", "))
-}
-
-// Reason is the reason of the condition that a pass which returns e gets.
-func (e *ScopeError) Reason() string { return "OutsideCache" }

@@ -15,19 +15,17 @@ import (
 )
 
 // getLive asks the server, and passes the answer on to the stores, so that a
-// later cached read does not go back in time.
-func (c *Cache) getLive(ctx context.Context, r Read, key types.NamespacedName) (runtime.Object, error) {
-	resource, err := c.resolveLive(ctx, r)
+// later cached read does not go back in time. l may be nil.
+func (c *Cache) getLive(ctx context.Context, r Read, key types.NamespacedName, l *lookup) (runtime.Object, error) {
+	resource, err := c.Client.Resolve(ctx, r.Kind)
 	if err != nil {
 		return nil, err
 	}
 	if key, err = Locate(resource, key); err != nil {
 		return nil, err
 	}
-	if k := c.watchIfTracked(r); k != nil {
-		if _, _, err := k.entry(ctx, r, key); err != nil && !isScopeError(err) {
-			return nil, err
-		}
+	if err := l.track(ctx); err != nil {
+		return nil, err
 	}
 	obj, err := c.fetch(ctx, resource, key, r.Subresource, r.Whole)
 	if apierrors.IsNotFound(err) && r.Subresource == "" {
@@ -39,7 +37,7 @@ func (c *Cache) getLive(ctx context.Context, r Read, key types.NamespacedName) (
 	if !returnsObject(r.Subresource) {
 		return c.DecodeAsNamed(obj, r.Like)
 	}
-	if err := c.learn(r.Kind, obj, lesson{}); err != nil {
+	if err := c.learn(r.Kind, obj, learnOptions{}); err != nil {
 		return nil, err
 	}
 	return c.decodeNamed(obj, r.Kind, key, r.Like)
@@ -71,48 +69,43 @@ func (c *Cache) unserved(gvk schema.GroupVersionKind, err error) error {
 	return wire.NoSuchKind(gvk)
 }
 
-// listLive lists into a store of its own, so that live and cached lists mean the same.
-func (c *Cache) listLive(ctx context.Context, r Read, q store.Query) (*store.Store, store.Query, error) {
-	resource, err := c.resolveLive(ctx, r)
+// listLive lists into a store of its own, so that live and cached lists mean the same. l may be nil.
+func (c *Cache) listLive(ctx context.Context, r Read, q store.Query, l *lookup) (*store.Store, store.Query, error) {
+	resource, err := c.Client.Resolve(ctx, r.Kind)
 	if err != nil {
 		return nil, q, err
 	}
 	if !resource.Namespaced {
 		q.Namespace = ""
 	}
-	if k := c.watchIfTracked(r); k != nil {
-		parts, _, err := k.partitionsFor(ctx, r, q)
-		if err != nil && !isScopeError(err) {
-			return nil, q, err
-		}
-		for _, p := range parts {
-			r.Tracker.List(p.store, q, func() uint64 { _, seq := p.store.Get(types.NamespacedName{}); return seq })
-		}
+	if err := l.track(ctx); err != nil {
+		return nil, q, err
 	}
 	selection := wire.Selection{Resource: resource, Format: c.formatOrJSON(r.Kind, r.Whole)}
 	if q.Labels != nil {
 		selection.Labels = q.Labels.String()
 	}
-	// Like a cached list, one that names no namespace keeps to the kind's own.
+	// Like a cached list, one that names no namespace keeps to the kind's scope.
 	namespaces := c.Scope(r.Kind.GroupKind()).Namespaces
 	if q.Namespace != "" || !resource.Namespaced || len(namespaces) == 0 {
 		namespaces = []string{q.Namespace}
 	}
-	c.mu.RLock()
-	s := c.newStore(r.Kind, store.Config{})
-	c.mu.RUnlock()
+	c.mu.Lock()
+	s := c.newStoreLocked(r.Kind, store.Config{})
+	c.mu.Unlock()
 	listing, version := s.BeginList(), ""
 	for _, selection.Namespace = range namespaces {
 		version, err = c.Client.List(ctx, selection, func(obj wire.Object) error {
-			return errors.Join(listing.Put(obj), c.learn(r.Kind, obj, lesson{inBulk: true}))
+			return errors.Join(listing.Put(obj), c.learn(r.Kind, obj, learnOptions{inBulk: true}))
 		})
 		if err != nil {
 			return nil, q, c.unserved(r.Kind, err)
 		}
 	}
 	listing.Commit(version)
+	// A cached read must not show what the server has just left out.
 	for _, p := range c.holding(r.Kind.GroupKind(), q.Namespace) {
-		cached, _, _ := p.store.List(q) // an entry that cannot be indexed is not shown, so cannot go back
+		cached, _, _ := p.store.List(q) // what an index fails on is left out of cached lists too
 		for _, e := range cached {
 			if live, _ := s.Get(e.Key()); live == nil {
 				p.doubt(e.Key())
@@ -120,27 +113,4 @@ func (c *Cache) listLive(ctx context.Context, r Read, q store.Query) (*store.Sto
 		}
 	}
 	return s, q, nil
-}
-
-// resolveLive finds r's resource, or else has the kind's arrival wake r's pass.
-func (c *Cache) resolveLive(ctx context.Context, r Read) (wire.Resource, error) {
-	resource, err := c.Client.Resolve(ctx, r.Kind)
-	if err != nil {
-		r.tracker().Unreadable(c, r.Kind)
-		c.watchIfTracked(r)
-	}
-	return resource, err
-}
-
-// watchIfTracked returns the watch that a live read needs in order to wake its pass later.
-func (c *Cache) watchIfTracked(r Read) *kind {
-	if r.Tracker == nil {
-		return nil
-	}
-	return c.watch(r.Kind)
-}
-
-func isScopeError(err error) bool {
-	_, ok := errors.AsType[*ScopeError](err)
-	return ok
 }

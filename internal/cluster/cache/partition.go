@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -14,33 +15,35 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/wire"
 )
 
-// A partition is one watch and its store.
+// A partition is one watch and its store: a kind in one namespace, or in all of them.
 type partition struct {
 	wire.Selection
 	kind      *kind
+	ctx       context.Context // ends when the partition stops
+	cancel    context.CancelCauseFunc
 	store     *store.Store
 	reflector *reflector.Reflector
 	health    health
 	lag       lag
-	stopped   chan struct{}
 	bodies    bodies // of an on-demand kind
 
 	mu     sync.Mutex
-	doubts map[types.NamespacedName]uint64 // when each was raised
+	doubts map[types.NamespacedName]uint64 // the value of raised when each was last raised
 	raised uint64
 }
 
-func newPartition(k *kind, resource wire.Resource, namespace string) *partition {
+func newPartitionLocked(k *kind, namespace string) *partition {
 	c := k.cache
-	p := &partition{kind: k, stopped: make(chan struct{}), doubts: map[types.NamespacedName]uint64{}}
-	p.Selection = wire.Selection{Resource: resource, Namespace: namespace, Format: c.Format(k.gvk)}
+	p := &partition{kind: k, doubts: map[types.NamespacedName]uint64{}}
+	p.ctx, p.cancel = context.WithCancelCause(k.ctx)
+	p.Selection = wire.Selection{Resource: *k.resource.Load(), Namespace: namespace, Format: c.Format(k.gvk)}
 	if k.scope.Labels != nil {
 		p.Labels = k.scope.Labels.String()
 	}
 	if k.scope.Fields != nil {
 		p.Fields = k.scope.Fields.String()
 	}
-	p.store = c.newStore(k.gvk, store.Config{Hot: c.Hot, Observe: p.observe})
+	p.store = c.newStoreLocked(k.gvk, store.Config{Hot: c.Hot, Observe: p.observe})
 	cfg := reflector.Config{
 		Client: c.Client, Store: p.store, Log: c.Log,
 		Kind: k.gvk, Namespace: namespace, Labels: p.Labels, Fields: p.Fields,
@@ -55,7 +58,20 @@ func newPartition(k *kind, resource wire.Resource, namespace string) *partition 
 	return p
 }
 
+// run feeds the store until the partition stops.
+func (p *partition) run() {
+	p.reflector.Run(p.ctx)
+	p.kind.reportStopped(p.ctx, &p.health)
+	// An idle store has no reader, and a remembered Change would keep all of it in memory.
+	if errors.Is(context.Cause(p.ctx), errIdle) {
+		p.store.Clear()
+	}
+}
+
 func (p *partition) observe(c store.Change) {
+	if p.ctx.Err() != nil { // another partition may speak for these objects by now
+		return
+	}
 	if p.kind.scope.OnDemand && c.Old != nil {
 		p.bodies.drop(c.Old)
 	}
@@ -91,6 +107,7 @@ func (p *partition) resolve(ctx context.Context, key types.NamespacedName) error
 	if err := p.refresh(ctx, key); err != nil {
 		return fmt.Errorf("checking what became of %s %s: %w", p.kind.gvk.Kind, key, err)
 	}
+	// A doubt raised during the request may be about a later write, so it stays.
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.doubts[key] == raised {

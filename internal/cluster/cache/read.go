@@ -28,19 +28,19 @@ type Read struct {
 	Self        bool           // the read is of the pass's own object
 }
 
+func (r Read) live() bool { return r.Live || r.Subresource != "" }
+
 // Get returns one object, or an error for which apierrors.IsNotFound holds.
 func (c *Cache) Get(ctx context.Context, r Read, key types.NamespacedName) (runtime.Object, error) {
 	if key.Name == "" {
 		return nil, fmt.Errorf("reading %s: the key has no name", r.Kind.Kind)
 	}
-	if r.Live || r.Subresource != "" {
-		return c.getLive(ctx, r, key)
+	l := c.begin(r, Dependency{Key: key})
+	defer l.end()
+	if l == nil || r.live() {
+		return c.getLive(ctx, r, key, l)
 	}
-	k := c.watch(r.Kind)
-	if k == nil {
-		return c.getLive(ctx, r, key)
-	}
-	p, e, err := k.entry(ctx, r, key)
+	p, e, err := l.entry(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -52,26 +52,6 @@ func (c *Cache) Get(ctx context.Context, r Read, key types.NamespacedName) (runt
 		return nil, absent
 	}
 	return p.decode(ctx, e, r.Like, true)
-}
-
-// entry finds key in its store, and records the read.
-func (k *kind) entry(ctx context.Context, r Read, key types.NamespacedName) (*partition, *store.Entry, error) {
-	parts, err := k.readable(ctx, key.Namespace)
-	if err != nil {
-		r.tracker().Unreadable(k.cache, k.gvk)
-		return nil, nil, err
-	}
-	p := parts[0]
-	if key, err = Locate(p.Resource, key); err != nil {
-		return nil, nil, err
-	}
-	if err := p.resolve(ctx, key); err != nil {
-		return nil, nil, err
-	}
-	if r.Self {
-		return p, r.tracker().GetSelf(p.store), nil
-	}
-	return p, r.tracker().Get(p.store, key), nil
 }
 
 // Locate checks key against the scope of resource. A cluster-scoped kind ignores the namespace.
@@ -111,83 +91,52 @@ func (c *Cache) decodeNamed(obj wire.Object, gvk schema.GroupVersionKind, key ty
 // object leaves the rest to come. Returning false ends the list.
 type Yield func(runtime.Object, error) bool
 
-// List yields what matches q at one moment, sorted by namespace and name.
+// List yields what matches q, sorted by namespace and name. It reads each store at one moment.
 func (c *Cache) List(ctx context.Context, r Read, q store.Query, yield Yield) {
-	c.each(ctx, r, q, yield, func(s *store.Store, q store.Query, run Tracker, decode decodeFunc) bool {
-		var entries []*store.Entry
-		var err error
-		run.List(s, q, func() (seq uint64) {
-			entries, seq, err = s.List(q)
-			return seq
-		})
+	c.each(ctx, r, q, yield, func(s *store.Store, q store.Query, decode decodeFunc) bool {
+		entries, _, err := s.List(q)
 		return yieldAll(entries, err, decode, len(entries) <= pageSize, yield)
 	})
 }
 
 // Walk is List in constant memory. It sees each object as it is when it gets there.
 func (c *Cache) Walk(ctx context.Context, r Read, q store.Query, yield Yield) {
-	c.each(ctx, r, q, yield, func(s *store.Store, q store.Query, run Tracker, decode decodeFunc) bool {
-		var entries []*store.Entry
-		var err error
-		run.List(s, q, func() (seq uint64) {
-			entries, seq, err = s.Page(q, types.NamespacedName{}, pageSize)
-			return seq
-		})
-		for yieldAll(entries, err, decode, false, yield) {
-			if len(entries) < pageSize {
-				return true
+	c.each(ctx, r, q, yield, func(s *store.Store, q store.Query, decode decodeFunc) bool {
+		for after := (types.NamespacedName{}); ; {
+			entries, _, err := s.Page(q, after, pageSize)
+			if more := yieldAll(entries, err, decode, false, yield); !more || len(entries) < pageSize {
+				return more
 			}
-			entries, _, err = s.Page(q, entries[len(entries)-1].Key(), pageSize)
+			after = entries[len(entries)-1].Key()
 		}
-		return false
 	})
 }
 
 type decodeFunc func(e *store.Entry, keep bool) (runtime.Object, error)
 
 // each calls read for each store that could hold a match of q, until it returns false.
-func (c *Cache) each(ctx context.Context, r Read, q store.Query, yield Yield, read func(*store.Store, store.Query, Tracker, decodeFunc) bool) {
-	var k *kind
-	if !r.Live {
-		k = c.watch(r.Kind)
-	}
-	if k == nil {
-		s, q, err := c.listLive(ctx, r, q)
+func (c *Cache) each(ctx context.Context, r Read, q store.Query, yield Yield, read func(*store.Store, store.Query, decodeFunc) bool) {
+	l := c.begin(r, Dependency{Query: &q})
+	defer l.end()
+	if l == nil || r.live() {
+		s, q, err := c.listLive(ctx, r, q, l)
 		if err != nil {
 			yield(nil, err)
 			return
 		}
-		read(s, q, untracked{}, func(e *store.Entry, _ bool) (runtime.Object, error) { return s.DecodeCold(e, r.Like) })
+		read(s, q, func(e *store.Entry, _ bool) (runtime.Object, error) { return s.DecodeCold(e, r.Like) })
 		return
 	}
-	parts, q, err := k.partitionsFor(ctx, r, q)
+	parts, err := l.partitions(ctx)
 	if err != nil {
 		yield(nil, err)
 		return
 	}
 	for _, p := range parts {
-		if !read(p.store, q, r.tracker(), func(e *store.Entry, keep bool) (runtime.Object, error) { return p.decode(ctx, e, r.Like, keep) }) {
+		if !read(p.store, *l.Query, func(e *store.Entry, keep bool) (runtime.Object, error) { return p.decode(ctx, e, r.Like, keep) }) {
 			return
 		}
 	}
-}
-
-// partitionsFor returns the partitions to list, free of doubts, and q as it applies to the kind.
-func (k *kind) partitionsFor(ctx context.Context, r Read, q store.Query) ([]*partition, store.Query, error) {
-	parts, err := k.readable(ctx, q.Namespace)
-	if err != nil {
-		r.tracker().Unreadable(k.cache, k.gvk)
-		return nil, q, err
-	}
-	if !parts[0].Resource.Namespaced {
-		q.Namespace = ""
-	}
-	for _, p := range parts {
-		if err := p.resolveAll(ctx, q.Namespace); err != nil {
-			return nil, q, err
-		}
-	}
-	return parts, q, nil
 }
 
 func yieldAll(entries []*store.Entry, listErr error, decode decodeFunc, keep bool, yield Yield) bool {

@@ -24,12 +24,9 @@ type KindStats struct {
 
 // Stats describes every watched kind, sorted by group, kind and version.
 func (c *Cache) Stats() (all []KindStats) {
-	c.mu.RLock()
-	var kinds []*kind
-	for _, versions := range c.kinds {
-		kinds = append(kinds, versions...)
-	}
-	c.mu.RUnlock()
+	c.mu.Lock()
+	kinds := c.allKindsLocked()
+	c.mu.Unlock()
 	for _, k := range kinds {
 		all = append(all, k.stats())
 	}

@@ -25,17 +25,42 @@ func (c Change) Entry() *store.Entry {
 
 // A Tracker records what one pass reads and writes.
 type Tracker interface {
-	// Get reads key from s, and depends on it whether or not it is there.
-	Get(s *store.Store, key types.NamespacedName) *store.Entry
-	// GetSelf reads the pass's own object from s.
-	GetSelf(s *store.Store) *store.Entry
-	// List depends on the result of q in s. It calls read, which returns the
-	// sequence number of the store when it began to read.
-	List(s *store.Store, q store.Query, read func() uint64)
-	// Unreadable notes a failed read.
+	// Depend is called before anything in a read can fail or wait. The read
+	// counts as failed unless it goes on to call Saw.
+	Depend(Dependency) Receipt
+	// Unreadable notes that the pass needed kind, other than for a tracked read, and could not have it.
 	Unreadable(c *Cache, kind schema.GroupVersionKind)
 	// Wrote notes a write whose reply the pass saw.
 	Wrote(Written)
+}
+
+// A Dependency is what one read asks for, whichever stores may come to hold it.
+type Dependency struct {
+	Cache *Cache
+	Kind  schema.GroupVersionKind
+	Key   types.NamespacedName // of a Get
+	Query *store.Query         // of a list; nil for a Get
+	Self  bool                 // Key is the pass's own object
+}
+
+// Namespace returns the namespace that d is confined to, or "".
+func (d Dependency) Namespace() string {
+	if d.Query != nil {
+		return d.Query.Namespace
+	}
+	return d.Key.Namespace
+}
+
+// A Receipt takes the result of the read that a Dependency stands for.
+type Receipt interface {
+	// Saw says that the read shows every change up to these positions. It is called at most once.
+	Saw(...Position)
+}
+
+// A Position is the sequence number of a change in a store.
+type Position struct {
+	Store *store.Store
+	Seq   uint64
 }
 
 // Written identifies the version of an object that a write returned.
@@ -44,23 +69,4 @@ type Written struct {
 	ResourceVersion string // of the reply
 	Created         bool
 	Precondition    string // the resourceVersion that the server checked, if any
-}
-
-// untracked is the Tracker of a read that no pass depends on.
-type untracked struct{}
-
-func (untracked) Get(s *store.Store, key types.NamespacedName) *store.Entry {
-	e, _ := s.Get(key)
-	return e
-}
-func (untracked) GetSelf(*store.Store) *store.Entry                      { return nil }
-func (untracked) List(_ *store.Store, _ store.Query, read func() uint64) { read() }
-func (untracked) Unreadable(*Cache, schema.GroupVersionKind)             {}
-func (untracked) Wrote(Written)                                          {}
-
-func (r Read) tracker() Tracker {
-	if r.Tracker == nil {
-		return untracked{}
-	}
-	return r.Tracker
 }

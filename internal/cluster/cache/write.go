@@ -50,9 +50,9 @@ func (c *Cache) Write(ctx context.Context, w Write) (wire.Reply, error) {
 	switch {
 	case isUnknownPath(err):
 		return reply, c.unservedWrite(w, err)
-	case w.DryRun, w.Key.Name == "": // nothing is stored of a review
+	case w.DryRun, w.Key.Name == "": // a review, which has no name, is not stored
 		return reply, err
-	case wire.OutcomeUnknown(err): // the later the server is asked, the surer its answer
+	case wire.OutcomeUnknown(err): // it may yet commit, so leave it to the next read to ask
 		c.Doubt(gvk.GroupKind(), w.Key)
 		return reply, err
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
@@ -70,10 +70,10 @@ func (c *Cache) Write(ctx context.Context, w Write) (wire.Reply, error) {
 			c.Doubt(gvk.GroupKind(), w.Key)
 		}
 	}
-	// A custom resource that lacks one of these says that the object is missing.
+	// For a custom resource without that subresource, the server says that the object is missing.
 	mayLackSubresource := apierrors.IsNotFound(err) && (w.Subresource == "status" || w.Subresource == "scale")
 	for _, p := range c.holding(gvk.GroupKind(), w.Key.Namespace) {
-		resolved := p.resolve(ctx, w.Key) == nil // a doubt that stays is the next read's
+		resolved := p.resolve(ctx, w.Key) == nil // if this fails, the next read asks again
 		if resolved && mayLackSubresource && p.stillHolds(w.Key, before) {
 			err = c.unservedWrite(w, err)
 		}
@@ -138,7 +138,7 @@ func (c *Cache) wrote(w Write, reply wire.Reply, before []*store.Entry) error {
 		grace := whole.DeletionGracePeriodSeconds
 		switch {
 		case len(whole.Finalizers) > 0 || grace != nil && *grace > 0:
-		case m.Terminating && (grace == nil || gvk.GroupKind() == schema.GroupKind{Kind: "Namespace"}): // held by something else, or not
+		case m.Terminating && (grace == nil || gvk.GroupKind() == schema.GroupKind{Kind: "Namespace"}): // something other than metadata.finalizers may still hold it
 			c.Doubt(gvk.GroupKind(), w.Key)
 			return nil
 		default:
@@ -149,7 +149,7 @@ func (c *Cache) wrote(w Write, reply wire.Reply, before []*store.Entry) error {
 	if w.Tracker != nil && w.Method != http.MethodDelete { // a pass that deletes goes on to wait for the result
 		w.Tracker.Wrote(Written{UID: m.UID, ResourceVersion: m.ResourceVersion, Created: reply.Code == http.StatusCreated, Precondition: w.Precondition})
 	}
-	return c.learn(gvk, reply.Object, lesson{keepBody: w.Tracker != nil})
+	return c.learn(gvk, reply.Object, learnOptions{keepBody: w.Tracker != nil})
 }
 
 // held returns what each store that could hold key has under it.
@@ -164,7 +164,8 @@ func (c *Cache) held(gk schema.GroupKind, key types.NamespacedName) (entries []*
 // deleted leaves a tombstone for uid. before is what the stores held before the request.
 func (c *Cache) deleted(gk schema.GroupKind, key types.NamespacedName, uid types.UID, before []*store.Entry) {
 	parts := c.holding(gk, key.Namespace)
-	// A store that had not seen this object may show its predecessor, now or soon.
+	// A store that had not seen this object may show an earlier one of its name,
+	// now or soon. One that started after another had seen it cannot.
 	unseen := len(before) != len(parts) || slices.ContainsFunc(before, func(e *store.Entry) bool { return e == nil || e.UID() != uid })
 	for _, p := range parts {
 		if unseen {
@@ -176,14 +177,16 @@ func (c *Cache) deleted(gk schema.GroupKind, key types.NamespacedName, uid types
 	}
 }
 
-type lesson struct {
-	keepBody bool // of an on-demand kind
-	// inBulk spares a list one request for each object that a field selector may leave out.
+type learnOptions struct {
+	// keepBody holds the whole object, if its kind is cached on demand.
+	keepBody bool
+	// inBulk is for a list. It raises no doubt about an object that a field
+	// selector may leave out, since each would cost a request.
 	inBulk bool
 }
 
 // learn passes an object that the server returned to the stores of its kind.
-func (c *Cache) learn(gvk schema.GroupVersionKind, obj wire.Object, l lesson) error {
+func (c *Cache) learn(gvk schema.GroupVersionKind, obj wire.Object, opts learnOptions) error {
 	m, err := obj.Meta()
 	if err != nil {
 		return err
@@ -192,8 +195,8 @@ func (c *Cache) learn(gvk schema.GroupVersionKind, obj wire.Object, l lesson) er
 	for _, p := range c.holding(gvk.GroupKind(), m.Namespace) {
 		e, _ := p.store.Get(key)
 		known := e != nil && e.UID() == m.UID && e.ResourceVersion() == m.ResourceVersion
-		if !known && (p.kind.gvk != gvk || p.Fields != "") { // only the server can convert it, or place it
-			if e != nil || !l.inBulk || p.Fields == "" {
+		if !known && (p.kind.gvk != gvk || p.Fields != "") { // only the server can convert it, or apply a field selector
+			if e != nil || !opts.inBulk || p.Fields == "" {
 				p.doubt(key)
 			}
 			continue
@@ -203,7 +206,7 @@ func (c *Cache) learn(gvk schema.GroupVersionKind, obj wire.Object, l lesson) er
 				return err
 			}
 		}
-		if l.keepBody && p.kind.scope.OnDemand && p.kind.gvk == gvk {
+		if opts.keepBody && p.kind.scope.OnDemand && p.kind.gvk == gvk {
 			p.keepBody(wire.Object{Encoding: obj.Encoding, Data: slices.Clone(obj.Data)}, m)
 		}
 	}

@@ -93,6 +93,18 @@ func (s *Store) Stats() Stats {
 	return s.stats
 }
 
+// Clear drops every entry, from the hot set too, and reports no change. It is for
+// a store that nothing reads any more. Entries held elsewhere can still be decoded.
+func (s *Store) Clear() {
+	s.exclusively(func() {
+		for slot := range s.postings.ascend(everything, types.NamespacedName{}) {
+			s.config.Hot.forget(slot.entry)
+		}
+		s.postings, s.packer, s.absences, s.listing, s.stats = postings{}, packer{}, absences{}, nil, Stats{}
+		s.config.Observe = nil
+	})
+}
+
 func (s *Store) exclusively(change func()) {
 	s.writing.Lock()
 	defer s.writing.Unlock()

@@ -27,6 +27,7 @@ type discoveryCache struct {
 type discovered struct {
 	kinds    map[string]Resource
 	err      error         // of the last request that was answered
+	callers  int           // of Resolve, at present
 	sent     int           // requests so far
 	answered int           // the number of the last one that its sender did not abandon
 	inFlight chan struct{} // closed when the current request ends; nil if there is none
@@ -39,7 +40,8 @@ func (c *Client) Resolve(ctx context.Context, kind schema.GroupVersionKind) (Res
 	cache := &c.discovery
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
-	d := cache.of(kind.GroupVersion())
+	d := cache.enter(kind.GroupVersion())
+	defer cache.leave(kind.GroupVersion(), d)
 	// A request already on its way may predate the kind, so only a later one proves it missing.
 	for earlier := d.sent; ; {
 		resource, known := d.kinds[kind.Kind]
@@ -87,11 +89,11 @@ func (c *Client) ResolveAny(ctx context.Context, kind schema.GroupKind) (Resourc
 func (cache *discoveryCache) lastChosen(kind schema.GroupKind) (Resource, bool) {
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
-	version, ok := cache.chosen[kind]
-	if !ok {
+	d := cache.versions[schema.GroupVersion{Group: kind.Group, Version: cache.chosen[kind]}]
+	if d == nil {
 		return Resource{}, false
 	}
-	resource, ok := cache.of(kind.WithVersion(version).GroupVersion()).kinds[kind.Kind]
+	resource, ok := d.kinds[kind.Kind]
 	return resource, ok
 }
 
@@ -130,7 +132,9 @@ func (c *Client) groupVersions(ctx context.Context, group string) ([]string, err
 func (c *Client) Forget(kind schema.GroupVersionKind) {
 	c.discovery.mu.Lock()
 	defer c.discovery.mu.Unlock()
-	delete(c.discovery.of(kind.GroupVersion()).kinds, kind.Kind)
+	if d := c.discovery.versions[kind.GroupVersion()]; d != nil {
+		delete(d.kinds, kind.Kind)
+	}
 }
 
 // NoSuchKind returns the error with which Resolve reports a missing kind.
@@ -138,14 +142,22 @@ func NoSuchKind(kind schema.GroupVersionKind) error {
 	return &meta.NoKindMatchError{GroupKind: kind.GroupKind(), SearchedVersions: []string{kind.Version}}
 }
 
-func (cache *discoveryCache) of(gv schema.GroupVersion) *discovered {
+func (cache *discoveryCache) enter(gv schema.GroupVersion) *discovered {
 	if cache.versions == nil {
 		cache.versions = map[schema.GroupVersion]*discovered{}
 	}
 	if cache.versions[gv] == nil {
 		cache.versions[gv] = &discovered{}
 	}
+	cache.versions[gv].callers++
 	return cache.versions[gv]
+}
+
+// leave keeps nothing of a group-version that is not served, since users' objects can name any number.
+func (cache *discoveryCache) leave(gv schema.GroupVersion, d *discovered) {
+	if d.callers--; d.callers == 0 && len(d.kinds) == 0 {
+		delete(cache.versions, gv)
+	}
 }
 
 // refreshLocked sends a request, or waits for the one in flight. It releases

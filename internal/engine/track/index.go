@@ -12,7 +12,6 @@ type dependency struct {
 	*bucket
 	state      *keyState
 	query      *store.Query // nil for a Get
-	seen       uint64       // the store's sequence number at the read
 	prev, next *dependency
 }
 
@@ -20,12 +19,13 @@ type dependency struct {
 // the cost of a change follows the keys it might wake, not all keys.
 type bucket struct {
 	trait
+	index *index
 	first *dependency
 	size  int
 }
 
+// A trait is something that an object can have, such as one value of one label.
 type trait struct {
-	store       *store.Store
 	facet       facet
 	name, value string
 }
@@ -40,62 +40,63 @@ const (
 	byIndex
 )
 
-// A probe is a label or an index that some bucket of a store is keyed by.
+// A probe is a label or an index that some bucket is keyed by.
 type probe struct {
 	facet facet
 	name  string
 }
 
+// An index finds the reads of one source that a change affects.
 type index struct {
 	buckets map[trait]*bucket
-	probes  map[*store.Store]map[probe]int // counts buckets
+	probes  map[probe]int // counts buckets
 }
 
 func newIndex() index {
-	return index{buckets: map[trait]*bucket{}, probes: map[*store.Store]map[probe]int{}}
+	return index{buckets: map[trait]*bucket{}, probes: map[probe]int{}}
 }
 
-func (x index) addGet(state *keyState, s *store.Store, key types.NamespacedName) *dependency {
-	return x.add(&dependency{state: state}, trait{s, byKey, key.Namespace, key.Name})
+func (x *index) addGet(state *keyState, key types.NamespacedName) *dependency {
+	return x.add(&dependency{state: state}, trait{byKey, key.Namespace, key.Name})
 }
 
-func (x index) addList(state *keyState, s *store.Store, q store.Query) *dependency {
-	return x.add(&dependency{state: state, query: &q}, x.rarestTrait(s, q))
+func (x *index) addList(state *keyState, q store.Query) *dependency {
+	return x.add(&dependency{state: state, query: &q}, x.rarestTrait(q))
 }
 
 // rarestTrait picks a trait that every match of q has, and few other reads share.
-func (x index) rarestTrait(s *store.Store, q store.Query) trait {
+func (x *index) rarestTrait(q store.Query) trait {
 	if q.Owner != "" {
-		return trait{s, byOwner, "", string(q.Owner)}
+		return trait{byOwner, "", string(q.Owner)}
 	}
 	if q.Index != "" {
-		return trait{s, byIndex, q.Index, q.Value}
+		return trait{byIndex, q.Index, q.Value}
 	}
-	rarest := trait{s, byNamespace, "", q.Namespace}
+	rarest := trait{byNamespace, "", q.Namespace}
 	if q.Labels == nil {
 		return rarest
 	}
 	requirements, _ := q.Labels.Requirements()
 	for _, r := range requirements {
 		value, ok := q.Labels.RequiresExactMatch(r.Key())
-		if t := (trait{s, byLabel, r.Key(), value}); ok && (rarest.value == "" || x.size(t) <= x.size(rarest)) {
+		if t := (trait{byLabel, r.Key(), value}); ok && (rarest.value == "" || x.size(t) <= x.size(rarest)) {
 			rarest = t
 		}
 	}
 	return rarest
 }
 
-func (x index) size(t trait) int {
+func (x *index) size(t trait) int {
 	if b := x.buckets[t]; b != nil {
 		return b.size
 	}
 	return 0
 }
 
-func (x index) add(d *dependency, t trait) *dependency {
+func (x *index) add(d *dependency, t trait) *dependency {
 	b := x.buckets[t]
 	if b == nil {
-		b = &bucket{trait: t}
+		b = &bucket{trait: t, index: x}
 		x.buckets[t] = b
 		x.countProbe(t, +1)
 	}
@@ -109,7 +110,7 @@ func (x index) add(d *dependency, t trait) *dependency {
 	return d
 }
 
-func (x index) remove(d *dependency) {
+func (d *dependency) remove() {
 	if d.prev != nil {
 		d.prev.next = d.next
 	} else {
@@ -119,37 +120,34 @@ func (x index) remove(d *dependency) {
 		d.next.prev = d.prev
 	}
 	if d.size--; d.size == 0 {
-		delete(x.buckets, d.trait)
-		x.countProbe(d.trait, -1)
+		delete(d.index.buckets, d.trait)
+		d.index.countProbe(d.trait, -1)
 	}
 }
 
-func (x index) countProbe(t trait, delta int) {
+func (x *index) countProbe(t trait, delta int) {
 	p := probe{facet: t.facet}
 	if t.facet == byLabel || t.facet == byIndex {
 		p.name = t.name
 	}
-	if x.probes[t.store] == nil {
-		x.probes[t.store] = map[probe]int{}
-	}
-	if x.probes[t.store][p] += delta; x.probes[t.store][p] == 0 {
-		delete(x.probes[t.store], p)
+	if x.probes[p] += delta; x.probes[p] == 0 {
+		delete(x.probes, p)
 	}
 }
 
 // match calls found for each read whose result c changes.
-func (x index) match(c cache.Change, found func(*dependency)) {
-	for p := range x.probes[c.Store] {
+func (x *index) match(c cache.Change, found func(*dependency)) {
+	for p := range x.probes {
 		if p.facet == byKey {
 			key := c.Entry().Key()
-			x.each(trait{c.Store, byKey, key.Namespace, key.Name}, found)
+			x.each(trait{byKey, key.Namespace, key.Name}, found)
 			continue
 		}
 		if c.New != nil {
-			x.eachList(c.Store, p, c.New, found)
+			x.eachList(p, c.New, found)
 		}
 		if c.Old != nil {
-			x.eachList(c.Store, p, c.Old, func(d *dependency) {
+			x.eachList(p, c.Old, func(d *dependency) {
 				if c.New == nil || !d.query.Matches(c.New) {
 					found(d)
 				}
@@ -159,9 +157,9 @@ func (x index) match(c cache.Change, found func(*dependency)) {
 }
 
 // eachList calls found for each list under p that matches e.
-func (x index) eachList(s *store.Store, p probe, e *store.Entry, found func(*dependency)) {
+func (x *index) eachList(p probe, e *store.Entry, found func(*dependency)) {
 	visit := func(value string) {
-		x.each(trait{s, p.facet, p.name, value}, func(d *dependency) {
+		x.each(trait{p.facet, p.name, value}, func(d *dependency) {
 			if d.query.Matches(e) {
 				found(d)
 			}
@@ -183,8 +181,8 @@ func (x index) eachList(s *store.Store, p probe, e *store.Entry, found func(*dep
 		}
 	case byIndex:
 		values, ok := e.IndexValues(p.name)
-		if !ok { // it could belong under any value
-			values = x.indexValuesRead(s, p.name)
+		if !ok { // the index has no answer for it, so it matches every value
+			values = x.indexValuesRead(p.name)
 		}
 		for _, value := range values {
 			visit(value)
@@ -192,16 +190,16 @@ func (x index) eachList(s *store.Store, p probe, e *store.Entry, found func(*dep
 	}
 }
 
-func (x index) indexValuesRead(s *store.Store, name string) (values []string) {
+func (x *index) indexValuesRead(name string) (values []string) {
 	for t := range x.buckets {
-		if t.store == s && t.facet == byIndex && t.name == name {
+		if t.facet == byIndex && t.name == name {
 			values = append(values, t.value)
 		}
 	}
 	return values
 }
 
-func (x index) each(t trait, f func(*dependency)) {
+func (x *index) each(t trait, f func(*dependency)) {
 	if b := x.buckets[t]; b != nil {
 		for d := b.first; d != nil; d = d.next {
 			f(d)

@@ -1,47 +1,47 @@
 package track
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/cluster/cache"
-	"github.com/settle-k8s/settle/internal/cluster/store"
 )
-
-// maxSetAside bounds what a stuck pass holds on to. Past it the key simply runs again.
-const maxSetAside = 8192
 
 // A Run records one pass. A nil Run, or one that has ended, records nothing.
 type Run struct {
-	tracker    *Tracker
-	state      *keyState
-	recoveries uint64
+	tracker *Tracker
+	state   *keyState
 
-	gets       map[object]*dependency
-	lists      []*dependency
+	uses      map[watchID]*use
+	gets      map[object]*dependency
+	lists     []*dependency
+	recovered []sourceID // since the pass began
+
+	// End judges the changes that were set aside against what the pass saw and wrote.
+	seen       map[storeRead]uint64
 	writes     map[version]cache.Written
-	unreadable []source
 	aside      []asideChange
+	firstLists map[storeRead]struct{} // those with a change in aside
 	overflowed bool
 }
 
+var _ cache.Tracker = (*Run)(nil)
+
+// A use is a pass's need of one kind in one namespace.
+type use struct {
+	watch  *watch // nil while the pass has read only its own object, which its controller watches
+	failed int    // reads that have not succeeded, or not yet
+}
+
 type object struct {
-	store *store.Store
-	key   types.NamespacedName
+	sourceID
+	key types.NamespacedName
 }
 
-type version struct {
-	uid             types.UID
-	resourceVersion string
-}
-
-type asideChange struct {
-	cache.Change
-	link Link
-	read *dependency // set if link is Read
-}
-
-// Begin starts a pass for key, forgetting what the last one read.
+// Begin starts a pass for key, forgetting what the last one read. The last one's
+// watches stay held until End, so that none stops before this pass gets to its read.
 func (t *Tracker) Begin(key types.NamespacedName) *Run {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -50,8 +50,9 @@ func (t *Tracker) Begin(key types.NamespacedName) *Run {
 		s = &keyState{key: key}
 		t.keys[key] = s
 	}
-	t.dropReads(s)
-	s.run = &Run{tracker: t, state: s, recoveries: t.recoveries, gets: map[object]*dependency{}}
+	s.dropReads()
+	s.run = &Run{tracker: t, state: s, uses: map[watchID]*use{}, gets: map[object]*dependency{}, seen: map[storeRead]uint64{}}
+	t.running[s.run] = struct{}{}
 	return s.run
 }
 
@@ -78,52 +79,80 @@ func (r *Run) SetUID(uid types.UID) {
 	})
 }
 
-// Get reads key from s, and depends on it whether or not it is there.
-func (r *Run) Get(s *store.Store, key types.NamespacedName) *store.Entry {
-	var d *dependency
+// Depend makes the key depend on what a read asks for, whether or not it is there.
+func (r *Run) Depend(d cache.Dependency) cache.Receipt {
+	pending := &receipt{run: r}
 	r.record(func() {
-		if r.gets[object{s, key}] == nil { // otherwise the older read counts
-			d = r.tracker.reads.addGet(r.state, s, key)
-			r.gets[object{s, key}] = d
+		id := watchID{sourceID{d.Cache, d.Kind}, d.Namespace()}
+		pending.use = r.useOf(id)
+		pending.use.failed++
+		if !d.Self {
+			r.hold(id, pending.use)
 		}
+		pending.read = r.addRead(d, pending.use)
 	})
-	e, seq := s.Get(key)
-	r.saw(d, seq)
-	return e
+	return pending
 }
 
-// GetSelf reads the key's own object from s. Observe reports each change to it
-// as Self, so it needs no place in the index.
-func (r *Run) GetSelf(s *store.Store) *store.Entry {
-	e, seq := s.Get(r.state.key)
-	r.record(func() {
-		if self := (object{s, r.state.key}); r.gets[self] == nil {
-			r.gets[self] = &dependency{seen: seq}
-		}
-	})
-	return e
+func (r *Run) useOf(id watchID) *use {
+	u := r.uses[id]
+	if u == nil {
+		u = &use{}
+		r.uses[id] = u
+	}
+	return u
 }
 
-// List depends on the result of q in s. It calls read, which returns the
-// sequence number of the store when it began to read.
-func (r *Run) List(s *store.Store, q store.Query, read func() uint64) {
-	var d *dependency
-	r.record(func() {
-		d = r.tracker.reads.addList(r.state, s, q)
-		r.lists = append(r.lists, d)
-	})
-	r.saw(d, read())
-}
-
-func (r *Run) saw(d *dependency, seq uint64) {
-	if d != nil {
-		r.record(func() { d.seen = seq })
+func (r *Run) hold(id watchID, u *use) {
+	if u.watch == nil {
+		u.watch = r.tracker.hold(id)
 	}
 }
 
-// Unreadable notes a failed read, so that the key wakes when kind recovers.
+func (r *Run) addRead(d cache.Dependency, u *use) *dependency {
+	if d.Query != nil {
+		read := u.watch.source.reads.addList(r.state, *d.Query)
+		r.lists = append(r.lists, read)
+		return read
+	}
+	obj := object{sourceID{d.Cache, d.Kind}, d.Key}
+	read := r.gets[obj]
+	switch {
+	case read != nil:
+		return read
+	case d.Self: // Observe reports each change to it as Self, so it needs no place in the index
+		read = &dependency{}
+	default:
+		read = u.watch.source.reads.addGet(r.state, d.Key)
+	}
+	r.gets[obj] = read
+	return read
+}
+
+type receipt struct {
+	run  *Run
+	use  *use
+	read *dependency
+}
+
+// Saw records how far the read got. Of several reads of one object the oldest
+// counts, since the pass may have acted on any of them.
+func (p *receipt) Saw(positions ...cache.Position) {
+	p.run.record(func() {
+		p.use.failed--
+		for _, at := range positions {
+			read := storeRead{p.read, at.Store}
+			if earlier, ok := p.run.seen[read]; !ok || at.Seq < earlier {
+				p.run.seen[read] = at.Seq
+			}
+		}
+	})
+}
+
+// Unreadable notes that the pass needed kind and could not have it. The kind is
+// then watched, and the key wakes when it recovers.
 func (r *Run) Unreadable(c *cache.Cache, kind schema.GroupVersionKind) {
-	r.record(func() { r.unreadable = append(r.unreadable, source{c, kind}) })
+	r.record(func() { r.useOf(watchID{sourceID: sourceID{c, kind}}).failed++ })
 }
 
 // Wrote notes a write, so that its echo does not wake the key.
@@ -133,14 +162,14 @@ func (r *Run) Wrote(w cache.Written) {
 			r.writes = map[version]cache.Written{}
 		}
 		v := version{w.UID, w.ResourceVersion}
-		if _, noOp := r.writes[v]; !noOp {
+		if _, repeated := r.writes[v]; !repeated { // a write that changes nothing returns the same version
 			r.writes[v] = w
 		}
 	})
 }
 
 // LostChildren counts the children deleted or released since the owner was last
-// confirmed. They may be the first sign of the owner's own deletion.
+// confirmed. The owner may have been deleted too, with its event still to come.
 func (r *Run) LostChildren() (lost int) {
 	r.record(func() { lost = r.state.lost - r.state.confirmed })
 	return lost
@@ -157,69 +186,31 @@ func (r *Run) ConfirmOwner(check func() error) error {
 	return err
 }
 
-// End finishes the pass and returns the changes during it that it did not see.
+// End finishes the pass, and returns what happened during it that it did not see.
 func (r *Run) End() (wakes []Wake) {
 	r.record(func() {
 		t, s := r.tracker, r.state
-		for _, c := range r.aside {
-			if !r.sawChange(c) {
-				wakes = append(wakes, Wake{Key: s.key, Link: c.link, Change: c.Change})
+		watches := make([]*watch, 0, len(r.uses))
+		for id, u := range r.uses {
+			if u.failed > 0 {
+				r.hold(id, u)
+				u.watch.source.waiting[s] = struct{}{}
+				if slices.Contains(r.recovered, id.sourceID) { // perhaps after the read failed
+					wakes = append(wakes, recovery(s.key, id.sourceID))
+				}
+			}
+			if u.watch != nil {
+				watches = append(watches, u.watch)
 			}
 		}
-		if r.overflowed || len(r.unreadable) > 0 && r.recoveries != t.recoveries {
-			wakes = append(wakes, Wake{Key: s.key, Link: Read})
-		}
-		for _, kind := range r.unreadable {
-			if t.unreadable[kind] == nil {
-				t.unreadable[kind] = map[*keyState]struct{}{}
-			}
-			t.unreadable[kind][s] = struct{}{}
-		}
-		s.run = nil
-		if len(s.reads) == 0 && len(r.unreadable) == 0 && s.uid == "" {
+		wakes = append(wakes, r.missedChanges()...)
+
+		t.release(s.watches)
+		s.watches, s.run = watches, nil
+		delete(t.running, r)
+		if len(s.watches) == 0 && s.uid == "" {
 			t.forget(s)
 		}
 	})
 	return wakes
-}
-
-func (r *Run) setAside(c cache.Change, link Link, read *dependency) {
-	if len(r.aside) == maxSetAside {
-		r.overflowed = true
-		return
-	}
-	r.aside = append(r.aside, asideChange{c, link, read})
-}
-
-func (r *Run) sawChange(c asideChange) bool {
-	if c.read != nil && c.Seq <= c.read.seen {
-		return true
-	}
-	if c.New != nil {
-		if w, ok := r.writes[version{c.New.UID(), c.New.ResourceVersion()}]; ok {
-			return c.link != Self && c.read == nil || hidesNothing(w, c)
-		}
-	}
-	if c.read != nil {
-		return false
-	}
-	// The pass was not yet reading the object when it changed, but may have since.
-	if d := r.gets[object{c.Store, c.Entry().Key()}]; d != nil {
-		return c.Seq <= d.seen
-	}
-	for _, d := range r.lists {
-		if d.store == c.Store && c.Seq <= d.seen && d.query.Matches(c.Entry()) {
-			return true
-		}
-	}
-	return false
-}
-
-// hidesNothing reports whether c is exactly this write, with nobody else's
-// change folded into it. A new generation of the key's own object never counts.
-func hidesNothing(w cache.Written, c asideChange) bool {
-	if c.Old == nil {
-		return w.Created
-	}
-	return w.Precondition == c.Old.ResourceVersion() && (c.link != Self || c.Old.Generation() == c.New.Generation())
 }

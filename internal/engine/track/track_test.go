@@ -31,25 +31,54 @@ func TestMain(m *testing.M) {
 
 type key = types.NamespacedName
 
-// A world is one store that reports to one tracker.
+var testKind = schema.GroupVersionKind{Version: "v1", Kind: "Thing"}
+
+// A world is one kind in one cluster, whose stores report to one tracker. Its cache never runs.
 type world struct {
 	*Tracker
 	t       rapid.TB
+	links   Link
+	cache   *cache.Cache
 	store   *store.Store
 	version int
 	woken   map[key]bool
 }
 
 func newWorld(t rapid.TB, links Link) *world {
-	w := &world{Tracker: New(), t: t, woken: map[key]bool{}}
-	w.store = store.New(store.Config{Observe: func(c store.Change) { w.wake(w.Observe(cache.Change{Change: c, Store: w.store}, links)) }})
-	w.must(w.store.AddIndex("colour", func(obj wire.Object) ([]string, error) {
+	w := &world{Tracker: New(), t: t, links: links, cache: cache.New(cache.Config{}), woken: map[key]bool{}}
+	w.store = w.newStore()
+	return w
+}
+
+// newStore returns a store whose first list held these objects.
+func (w *world) newStore(objects ...metav1.ObjectMeta) (s *store.Store) {
+	s = store.New(store.Config{Observe: func(c store.Change) {
+		w.wake(w.Observe(cache.Change{Change: c, Cache: w.cache, Kind: testKind, Store: s}, w.links))
+	}})
+	w.must(s.AddIndex("colour", func(obj wire.Object) ([]string, error) {
 		var m metav1.PartialObjectMetadata
 		err := json.Unmarshal(obj.Data, &m)
 		return []string{m.Labels["colour"]}, err
 	}))
-	w.store.BeginList().Commit(w.next())
-	return w
+	listing := s.BeginList()
+	for _, m := range objects {
+		w.send(listing.Put, m)
+	}
+	listing.Commit(w.next())
+	return s
+}
+
+func (w *world) depend(r *Run, d cache.Dependency) cache.Receipt {
+	d.Cache, d.Kind = w.cache, testKind
+	return r.Depend(d)
+}
+
+// read is a read that succeeds at once.
+func (w *world) read(r *Run, d cache.Dependency) { w.depend(r, d).Saw(positionOf(w.store)) }
+
+func positionOf(s *store.Store) cache.Position {
+	_, seq := s.Get(key{})
+	return cache.Position{Store: s, Seq: seq}
 }
 
 func (w *world) must(err error) {
@@ -139,7 +168,7 @@ func (m *model) running(t *rapid.T) (key, *Run) {
 func (m *model) get(t *rapid.T) {
 	pass, run := m.running(t)
 	k := drawKey(t)
-	run.Get(m.store, k)
+	m.read(run, cache.Dependency{Key: k})
 	m.reads[pass] = append(m.reads[pass], func(o metav1.ObjectMeta) bool { return o.Namespace == k.Namespace && o.Name == k.Name })
 }
 
@@ -151,14 +180,11 @@ func (m *model) list(t *rapid.T) {
 	if q.Value = draw(t, "index", "", "blue"); q.Value != "" {
 		q.Index = "colour"
 	}
-	run.List(m.store, q, func() uint64 {
-		if rapid.Bool().Draw(t, "a change between registering and reading") {
-			m.change(t)
-		}
-		_, seq, err := m.store.List(q)
-		m.must(err)
-		return seq
-	})
+	receipt := m.depend(run, cache.Dependency{Query: &q})
+	if rapid.Bool().Draw(t, "a change between registering and reading") {
+		m.change(t)
+	}
+	receipt.Saw(positionOf(m.store))
 	m.reads[pass] = append(m.reads[pass], func(o metav1.ObjectMeta) bool {
 		return (q.Namespace == "" || q.Namespace == o.Namespace) && selector.Matches(labels.Set(o.Labels)) &&
 			(q.Owner == "" || q.Owner == o.OwnerReferences[0].UID) && (q.Value == "" || q.Value == o.Labels["colour"])
@@ -183,12 +209,18 @@ func TestEveryUnseenChangeWakesAndNoOther(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &model{newWorld(t, 0), map[key]metav1.ObjectMeta{}, map[key]*Run{}, map[key][]read{}, map[key]bool{}}
 		t.Repeat(map[string]func(*rapid.T){"change": m.change, "get": m.get, "list": m.list, "end": m.end, "": m.check})
+		sources := slices.Collect(maps.Values(m.sources))
 		for pass := range m.reads {
 			m.runs[pass].End()
 			m.Begin(pass).End()
 		}
-		if len(m.keys)+len(m.Tracker.reads.buckets)+len(m.Tracker.reads.probes[m.store]) > 0 {
-			t.Fatalf("passes that read nothing leave %v and %v", slices.Collect(maps.Keys(m.keys)), m.Tracker.reads)
+		if len(m.keys)+len(m.sources)+len(m.Tracker.running) > 0 {
+			t.Fatalf("passes that read nothing leave %v and %v", slices.Collect(maps.Keys(m.keys)), m.sources)
+		}
+		for _, src := range sources {
+			if len(src.reads.buckets)+len(src.reads.probes) > 0 {
+				t.Fatalf("they leave %v in the index", src.reads)
+			}
 		}
 	})
 }
@@ -216,18 +248,20 @@ func TestOwnWritesAndChildrenWakeOnlyWithNews(t *testing.T) {
 		"a change to a child": {func(w *world, _ *Run, _ string) { w.send(w.store.Put, child) }, true},
 		"a child read afterwards": {func(w *world, r *Run, _ string) {
 			w.send(w.store.Put, child)
-			r.Get(w.store, key{Name: "child"})
+			w.read(r, cache.Dependency{Key: key{Name: "child"}})
 		}, false},
 		"more changes than it can hold": {func(w *world, r *Run, read string) {
-			r.aside = slices.Repeat([]asideChange{{read: &dependency{}}}, maxSetAside) // all seen
+			seen := asideChange{link: Read, read: &dependency{}}
+			r.aside, r.seen[storeRead{read: seen.read}] = slices.Repeat([]asideChange{seen}, maxSetAside), 0
 			write(w, r, self, read)
 		}, true},
 	} {
 		w := newWorld(t, Self|Child)
-		w.send(w.store.Put, self)
+		stored := w.send(w.store.Put, self)
 		r := w.Begin(key{Name: "self"})
 		r.SetUID(self.UID)
-		c.pass(w, r, r.GetSelf(w.store).ResourceVersion())
+		w.read(r, cache.Dependency{Key: key{Name: "self"}, Self: true})
+		c.pass(w, r, stored.ResourceVersion)
 		if wakes := len(r.End()) > 0; wakes != c.wakes {
 			t.Errorf("%s wakes it: %v", name, wakes)
 		}
@@ -235,13 +269,92 @@ func TestOwnWritesAndChildrenWakeOnlyWithNews(t *testing.T) {
 }
 
 func TestRecoveryWakesAFailedReadHoweverTheyInterleave(t *testing.T) {
-	tracker, kind := New(), schema.GroupVersionKind{Kind: "Pod"}
-	idle, running := tracker.Begin(key{Name: "idle"}), tracker.Begin(key{Name: "running"})
-	idle.Unreadable(nil, kind)
-	early := idle.End()
-	recovered := tracker.Recovered(nil, kind)
-	running.Unreadable(nil, kind)
-	if late := running.End(); len(early) != 0 || len(recovered) != 1 || recovered[0].Key.Name != "idle" || len(late) != 1 {
-		t.Errorf("woke %v before the recovery, %v at it, and %v after", early, recovered, late)
+	for name, fail := range map[string]func(*world, *Run){
+		"a read without a result": func(w *world, r *Run) { w.depend(r, cache.Dependency{Key: key{Name: "a"}}) },
+		"its own object":          func(w *world, r *Run) { w.depend(r, cache.Dependency{Key: r.state.key, Self: true}) },
+		"one of two reads": func(w *world, r *Run) {
+			w.depend(r, cache.Dependency{Key: key{Name: "a"}})
+			w.read(r, cache.Dependency{Key: key{Name: "a"}})
+		},
+		"Unreadable": func(w *world, r *Run) { r.Unreadable(w.cache, testKind) },
+	} {
+		w := newWorld(t, 0)
+		idle, running := w.Begin(key{Name: "idle"}), w.Begin(key{Name: "running"})
+		fail(w, idle)
+		early := idle.End()
+		recovered := w.Recovered(w.cache, testKind)
+		fail(w, running)
+		if late := running.End(); len(early) != 0 || len(recovered) != 1 || recovered[0].Key.Name != "idle" || len(late) != 1 {
+			t.Errorf("%s: woke %v before the recovery, %v at it, and %v after", name, early, recovered, late)
+		}
+	}
+}
+
+func TestOtherKindsAndClustersWakeNothing(t *testing.T) {
+	w := newWorld(t, 0)
+	idle, running := w.Begin(key{Name: "idle"}), w.Begin(key{Name: "running"})
+	w.depend(idle, cache.Dependency{Query: &store.Query{}})
+	w.depend(running, cache.Dependency{Query: &store.Query{}})
+	w.wake(idle.End())
+
+	w.wake(w.Recovered(w.cache, schema.GroupVersionKind{Version: "v1", Kind: "Other"}))
+	w.cache = cache.New(cache.Config{})
+	w.wake(w.Recovered(w.cache, testKind))
+	w.send(w.newStore().Put, metav1.ObjectMeta{Name: "a"})
+	if w.wake(running.End()); len(w.woken) > 0 {
+		t.Errorf("woke %v", w.woken)
+	}
+}
+
+func TestAListDependsOnStoresThatComeLater(t *testing.T) {
+	w := newWorld(t, 0)
+	idle, running, elsewhere := w.Begin(key{Name: "idle"}), w.Begin(key{Name: "running"}), w.Begin(key{Name: "elsewhere"})
+	w.read(idle, cache.Dependency{Query: &store.Query{}})
+	w.read(running, cache.Dependency{Query: &store.Query{}})
+	w.read(elsewhere, cache.Dependency{Query: &store.Query{Namespace: "old"}})
+	w.wake(idle.End())
+	w.wake(elsewhere.End())
+
+	w.newStore(metav1.ObjectMeta{Namespace: "new", Name: "a"})
+	w.wake(running.End())
+	if want := (map[key]bool{{Name: "idle"}: true, {Name: "running"}: true}); !maps.Equal(w.woken, want) {
+		t.Errorf("woke %v, want %v", w.woken, want)
+	}
+}
+
+func TestAFirstListWakesNeitherItsReaderNorAFailedOneUntilItEnds(t *testing.T) {
+	w := newWorld(t, 0)
+	failed, failing, waiting := w.Begin(key{Name: "failed"}), w.Begin(key{Name: "failing"}), w.Begin(key{Name: "waiting"})
+	w.depend(failed, cache.Dependency{Query: &store.Query{}})
+	w.depend(failing, cache.Dependency{Query: &store.Query{}})
+	receipt := w.depend(waiting, cache.Dependency{Query: &store.Query{}})
+	w.wake(failed.End())
+
+	many := make([]metav1.ObjectMeta, maxSetAside+1)
+	for i := range many {
+		many[i].Name = fmt.Sprint(i)
+	}
+	s := w.newStore(many...)
+	if w.wake(failing.End()); len(w.woken) > 0 {
+		t.Errorf("woke %v during the list", w.woken)
+	}
+	w.wake(w.Recovered(w.cache, testKind))
+	receipt.Saw(positionOf(s))
+	w.wake(waiting.End())
+	if want := (map[key]bool{{Name: "failed"}: true, {Name: "failing"}: true}); !maps.Equal(w.woken, want) {
+		t.Errorf("woke %v, want %v", w.woken, want)
+	}
+}
+
+func TestOfConcurrentReadsTheOldestCounts(t *testing.T) {
+	w := newWorld(t, 0)
+	r, get := w.Begin(key{Name: "pass"}), cache.Dependency{Key: key{Name: "a"}}
+	first, second := w.depend(r, get), w.depend(r, get)
+	before := positionOf(w.store)
+	w.send(w.store.Put, metav1.ObjectMeta{Name: "a"})
+	first.Saw(positionOf(w.store))
+	second.Saw(before)
+	if len(r.End()) == 0 {
+		t.Error("a change that one of the reads missed does not wake the key")
 	}
 }

@@ -1,9 +1,15 @@
-// Package track remembers what each key's last pass read, and says which keys a
-// change wakes.
+// Package track remembers what each key's last pass read, keeps those kinds
+// watched, and says which keys a change wakes.
 //
-// A store reports a change before any reader can see it. So a change that
-// arrives between passes is always news, and one that arrives during a pass is
-// set aside and judged when the pass ends, against what the pass saw by then.
+// No wake-up is lost, because of three rules:
+//
+//   - A read registers its dependency before it looks at a store, and a store
+//     reports a change before any reader can see it. So a change is either in
+//     what the read returns, or is reported while the dependency is in place.
+//   - A change reported between passes wakes the key. One reported during a pass
+//     is set aside, and wakes the key at the end unless the pass provably saw it.
+//   - A key holds the watch of each kind that it depends on, from its read until
+//     the end of its next pass. So there is always a store to report the change.
 package track
 
 import (
@@ -39,25 +45,20 @@ type Wake struct {
 
 // A Tracker serves one controller. It is safe for concurrent use.
 type Tracker struct {
-	mu         sync.Mutex
-	keys       map[types.NamespacedName]*keyState
-	owners     map[types.UID]*keyState
-	reads      index
-	unreadable map[source]map[*keyState]struct{}
-	recoveries uint64
-}
-
-// A source is a kind in one cluster.
-type source struct {
-	cache *cache.Cache
-	kind  schema.GroupVersionKind
+	// mu is taken under a store's lock, so nothing may call a store while it holds mu.
+	mu      sync.Mutex
+	keys    map[types.NamespacedName]*keyState
+	owners  map[types.UID]*keyState
+	sources map[sourceID]*source
+	running map[*Run]struct{}
 }
 
 type keyState struct {
-	key   types.NamespacedName
-	uid   types.UID
-	reads []*dependency
-	run   *Run // nil between passes
+	key     types.NamespacedName
+	uid     types.UID
+	reads   []*dependency
+	watches []*watch // of the last pass that ended
+	run     *Run     // nil between passes
 
 	lost, confirmed int // see Run.LostChildren
 }
@@ -65,10 +66,10 @@ type keyState struct {
 // New returns a tracker that knows no keys.
 func New() *Tracker {
 	return &Tracker{
-		keys:       map[types.NamespacedName]*keyState{},
-		owners:     map[types.UID]*keyState{},
-		reads:      newIndex(),
-		unreadable: map[source]map[*keyState]struct{}{},
+		keys:    map[types.NamespacedName]*keyState{},
+		owners:  map[types.UID]*keyState{},
+		sources: map[sourceID]*source{},
+		running: map[*Run]struct{}{},
 	}
 }
 
@@ -81,7 +82,7 @@ func (t *Tracker) Observe(c cache.Change, links Link) []Wake {
 	var wakes []Wake
 	notify := func(key types.NamespacedName, s *keyState, link Link, read *dependency) {
 		if s != nil && s.run != nil {
-			s.run.setAside(c, link, read)
+			s.run.setAside(asideChange{c, link, read})
 		} else {
 			wakes = append(wakes, Wake{Key: key, Link: link, Change: c})
 		}
@@ -90,10 +91,8 @@ func (t *Tracker) Observe(c cache.Change, links Link) []Wake {
 		key := c.Entry().Key()
 		notify(key, t.keys[key], Self, nil)
 	}
-	if c.Initial { // no read of the kind can have succeeded yet
-		return wakes
-	}
-	if links&Child != 0 {
+	// A child in a first list is no news: no pass can have read that store yet.
+	if links&Child != 0 && !c.Initial {
 		for uid, kept := range owners(c.Change) {
 			if s := t.owners[uid]; s != nil {
 				if !kept {
@@ -103,24 +102,44 @@ func (t *Tracker) Observe(c cache.Change, links Link) []Wake {
 			}
 		}
 	}
-	t.reads.match(c, func(d *dependency) { notify(d.state.key, d.state, Read, d) })
+	if src := t.sources[sourceID{c.Cache, c.Kind}]; src != nil {
+		src.reads.match(c, func(d *dependency) {
+			// A failed read would fail again until the first list ends, and Recovered reports that.
+			if !c.Initial || !src.isAwaitedBy(d.state) {
+				notify(d.state.key, d.state, Read, d)
+			}
+		})
+	}
 	return wakes
 }
 
-// Recovered returns the idle keys whose last pass failed to read kind.
+// Recovered returns the idle keys whose last pass failed to read kind in c.
 func (t *Tracker) Recovered(c *cache.Cache, kind schema.GroupVersionKind) []Wake {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.recoveries++
-	var wakes []Wake
-	for s := range t.unreadable[source{c, kind}] {
-		wakes = append(wakes, Wake{Key: s.key, Link: Read, Change: cache.Change{Cache: c, Kind: kind}})
+	id := sourceID{c, kind}
+	for r := range t.running {
+		if !slices.Contains(r.recovered, id) {
+			r.recovered = append(r.recovered, id)
+		}
 	}
-	delete(t.unreadable, source{c, kind})
+	src := t.sources[id]
+	if src == nil {
+		return nil
+	}
+	var wakes []Wake
+	for s := range src.waiting {
+		wakes = append(wakes, recovery(s.key, id))
+	}
+	clear(src.waiting)
 	return wakes
 }
 
-// Forget drops all that is known of an idle key.
+func recovery(key types.NamespacedName, id sourceID) Wake {
+	return Wake{Key: key, Link: Read, Change: cache.Change{Cache: id.cache, Kind: id.kind}}
+}
+
+// Forget drops all that is known of an idle key, and releases its watches.
 func (t *Tracker) Forget(key types.NamespacedName) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -130,18 +149,20 @@ func (t *Tracker) Forget(key types.NamespacedName) {
 }
 
 func (t *Tracker) forget(s *keyState) {
-	t.dropReads(s)
+	s.dropReads()
+	t.release(s.watches)
 	delete(t.owners, s.uid)
 	delete(t.keys, s.key)
 }
 
-func (t *Tracker) dropReads(s *keyState) {
+// dropReads removes the key's dependencies. It keeps the watches.
+func (s *keyState) dropReads() {
 	for _, d := range s.reads {
-		t.reads.remove(d)
+		d.remove()
 	}
 	s.reads = nil
-	for _, waiting := range t.unreadable {
-		delete(waiting, s)
+	for _, w := range s.watches {
+		delete(w.source.waiting, s)
 	}
 }
 
