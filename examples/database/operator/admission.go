@@ -3,13 +3,18 @@ package operator
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
+	"github.com/settle-k8s/settle/examples/database/api/v1alpha1"
 	"github.com/settle-k8s/settle/webhook"
 )
 
@@ -52,7 +57,34 @@ func validate(_ context.Context, _ *webhook.Request, db *v1.Database) error {
 	if source := db.Spec.Restore; source != nil && len(validation.IsDNS1035Label(source.Database)) > 0 {
 		errs = append(errs, field.Invalid(spec.Child("restore", "database"), source.Database, "must be the name of a Database"))
 	}
+	errs = append(errs, validateMigrations(spec.Child("migrations"), db.Spec.Migrations)...)
+
+	// If that annotation were too large, every list of Databases in v1alpha1 would fail.
+	old := &v1alpha1.Database{ObjectMeta: *db.ObjectMeta.DeepCopy()}
+	if err := v1alpha1.Conversion().FromHub(db, old); err != nil {
+		return err
+	}
+	if apivalidation.ValidateAnnotationsSize(old.Annotations) != nil {
+		errs = append(errs, field.Forbidden(spec.Child("migrations"), "together with the annotations, they must fit in 256 KiB; shorten them, or load data in another way"))
+	}
 	return errs.ToAggregate()
+}
+
+func validateMigrations(path *field.Path, migrations []v1.Migration) (errs field.ErrorList) {
+	isArgument := func(text string, limit int) bool {
+		return text != "" && utf8.RuneCountInString(text) <= limit && !strings.Contains(text, "\x00")
+	}
+	names := sets.New[string]()
+	for i, m := range migrations {
+		if !isArgument(m.Name, 100) || !isArgument(m.SQL, 32000) {
+			errs = append(errs, field.Invalid(path.Index(i), field.OmitValueType{}, "needs a name of up to 100 characters and sql of up to 32,000, without NUL"))
+		}
+		if names.Has(m.Name) {
+			errs = append(errs, field.Duplicate(path.Index(i).Child("name"), m.Name))
+		}
+		names.Insert(m.Name)
+	}
+	return errs
 }
 
 func validateUpdate(_ context.Context, req *webhook.Request, before, after *v1.Database) error {
@@ -66,6 +98,11 @@ func validateUpdate(_ context.Context, req *webhook.Request, before, after *v1.D
 	}
 	if !equality.Semantic.DeepEqual(after.Spec.Restore, before.Spec.Restore) {
 		errs = append(errs, field.Forbidden(spec.Child("restore"), "cannot change; restore into a new Database"))
+	}
+	if !slices.Equal(after.Spec.Migrations, before.Spec.Migrations) {
+		if err := checkHistory(before.Status.Migrations, after.Spec.Migrations); err != nil {
+			errs = append(errs, field.Forbidden(spec.Child("migrations"), err.Error()))
+		}
 	}
 	for ordinal := after.Spec.Members; ordinal < before.Spec.Members; ordinal++ {
 		req.Warn("scaling down deletes the volume %s", dataClaim(after, ordinal))

@@ -56,6 +56,22 @@ func (p *pass) backUp(ctx context.Context) error {
 	return p.startBackup(ctx, p.backupName(due.Format(time.RFC3339)), "")
 }
 
+// backUpBefore starts the backup that an operation waits for, as soon as it can. It never returns nil.
+func (p *pass) backUpBefore(ctx context.Context, operation, name, upgradeTo string) error {
+	if p.canStartBackup() {
+		switch job, err := settle.Get[*batchv1.Job](ctx, p.Pass, p.key(name)); {
+		case ignoreNotFound(err) != nil:
+			return err
+		case err == nil && jobIs(job, batchv1.JobFailed):
+			return settle.Blocked("BackupFailed", "the backup before %s failed; %s, and delete that Job to try again", operation, seeLog(job))
+		}
+		if err := p.startBackup(ctx, name, upgradeTo); err != nil {
+			return err
+		}
+	}
+	return settle.Progressing("BackingUp", "%s waits for a backup", operation)
+}
+
 func (p *pass) canStartBackup() bool {
 	status := &p.db.Status
 	return status.RunningBackup == nil && status.Failover == nil && status.Members > 0

@@ -33,6 +33,7 @@ func watchBackups(r *settletest.Run, existing ...string) *shelf {
 		running := statusOf(r).RunningBackup
 		for _, job := range settletest.List[*batchv1.Job](r) {
 			switch {
+			case job.Name == migrationJob.Name:
 			case job.Status.Succeeded > 0:
 				s.complete(job)
 			case job.Status.Failed == 0 && (running == nil || running.Name != job.Name):
@@ -109,12 +110,7 @@ func TestMissedSlotsMakeOneBackup(t *testing.T) {
 // failBackup makes the backup that cause starts fail.
 func failBackup(r *settletest.Run, cause func()) (job string, heal func()) {
 	cause()
-	deadline := time.Now().Add(time.Minute)
-	for ; statusOf(r).RunningBackup == nil; time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.Fatalf("no backup has started")
-		}
-	}
+	await(r, "a backup", func() bool { return statusOf(r).RunningBackup != nil })
 	job = statusOf(r).RunningBackup.Name
 	return job, settletest.FailWorkload[*batchv1.Job](r, named(job))
 }

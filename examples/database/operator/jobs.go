@@ -26,6 +26,8 @@ var (
 	backupScript string
 	//go:embed restore.sh
 	restoreScript string
+	//go:embed migrate.sh
+	migrateScript string
 )
 
 func backupsClaim(database string) string { return database + "-backups" }
@@ -66,6 +68,27 @@ func restoreJob(db *v1.Database, id string) *batchv1.Job {
 		claimVolume(backupsVolume, backupsClaim(db.Spec.Restore.Database)),
 		claimVolume(dataVolume, dataClaim(db, 0)),
 	))
+}
+
+func migrationJobName(db *v1.Database) string { return db.Name + "-migrate" }
+
+func migrationJob(db *v1.Database) *batchv1.Job {
+	var args []string
+	for _, m := range db.Spec.Migrations {
+		args = append(args, m.Name, m.SQL)
+	}
+	c := scriptContainer(db.Status.Version, "migrate.sh", migrateScript, args...)
+	c.Env = primaryEnv(db)
+	c.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
+	pod := podSpec(c)
+	pod.TerminationGracePeriodSeconds = new(int64(1)) // once it is called off, it should commit no more
+	j := job(db, migrationJobName(db), pod)
+	// A lost connection is worth another try, and SQL that the server refused is not.
+	j.Spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
+		Action:      batchv1.PodFailurePolicyActionFailJob,
+		OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: batchv1.PodFailurePolicyOnExitCodesOpIn, Values: []int32{3}},
+	}}}
+	return j
 }
 
 func job(db *v1.Database, name string, pod corev1.PodSpec) *batchv1.Job {

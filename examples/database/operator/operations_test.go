@@ -2,6 +2,7 @@ package operator_test
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/settle-k8s/settle"
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
+	"github.com/settle-k8s/settle/examples/database/api/v1alpha1"
 	"github.com/settle-k8s/settle/test/harness"
 )
 
@@ -29,6 +31,34 @@ func testUpgradeAndRestore(e *env) {
 	e.key.Name = "copy"
 	e.createDatabase(v1.DatabaseSpec{Restore: &v1.RestoreSource{Database: db.Name, Backup: backups[0].Name}})
 	e.awaitCondition("Ready")
+}
+
+func testMigrations(e *env) {
+	e.startOperator()
+	e.createDatabase(v1.DatabaseSpec{Migrations: migrations("a", "b")})
+	e.OK(harness.Equal("status.migrations", applied(e.awaitCondition("Ready").Status), "a b"))
+
+	change := func(list []v1.Migration) error {
+		db := harness.Get[*v1.Database](e, e.key)
+		return e.User.Edit(e.Context(), db, func() error { db.Spec.Migrations = list; return nil })
+	}
+	edited := migrations("a", "b")
+	edited[1].SQL += ";"
+	e.refused("an edit", change(edited), `"b" has been applied`)
+	e.refused("a removal", change(migrations("a")), `"b" has been applied`)
+	e.refused("a move", change(migrations("b", "a")), `"a" has been applied`)
+	e.refused("an insertion", change(migrations("a", "c", "b")), `"b" has been applied`)
+	e.refused("a name used twice", change(migrations("a", "b", "a")), "Duplicate")
+	e.refused("a NUL", change(migrations("a", "b", "\x00")), "without NUL")
+	long := migrations("a", "b")
+	for i := range 9 {
+		long = append(long, v1.Migration{Name: fmt.Sprint(i), SQL: strings.Repeat(";", 32000)})
+	}
+	e.refused("more than v1alpha1 can hold", change(long), "256 KiB")
+
+	e.OK(change(long[:10]))
+	e.Patch(harness.Get[*v1alpha1.Database](e, e.key), `{"spec": {"replicas": 1}}`)
+	e.OK(harness.Equal("status.migrations", applied(e.awaitCondition("Ready").Status), "a b 0 1 2 3 4 5 6 7"))
 }
 
 func testFailover(e *env) {

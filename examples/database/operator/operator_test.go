@@ -36,6 +36,7 @@ func TestDatabase(t *testing.T) {
 		"versions":   testVersions,
 		"upgrade":    testUpgradeAndRestore,
 		"failover":   testFailover,
+		"migrations": testMigrations,
 	} {
 		t.Run(name, func(t *testing.T) { test(newEnv(t, cluster)) })
 	}

@@ -53,8 +53,8 @@ func reconcile(ctx context.Context, sp *settle.Pass, db *v1.Database) error {
 		return err
 	}
 
-	// None of these waits for another, so a refused upgrade holds up no failover.
-	if err := errors.Join(p.failOver(ctx), p.backUp(ctx), p.upgrade(ctx)); err != nil {
+	// Each runs whatever the others return, so a failed migration holds up no failover.
+	if err := errors.Join(p.failOver(ctx), p.backUp(ctx), p.migrate(ctx), p.upgrade(ctx)); err != nil {
 		return err
 	}
 	if !rolledOut(p.members, db.Spec.Members) {

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,6 +24,8 @@ func TestScripts(t *testing.T) {
 	s := &story{kubelet: newKubelet(t), db: newDatabase("db")}
 	s.password = `it's a \secret`
 	s.replicate()
+	s.migrate()
+	s.interruptMigration()
 	s.backUp()
 	s.restore()
 	s.refuseToRestore()
@@ -130,6 +133,77 @@ func (s *story) replicate() {
 	s.want("the replica is in recovery", s.sql(s.replica, "SELECT pg_is_in_recovery()"), "t")
 }
 
+func migrationPod(db *v1.Database, migrations ...v1.Migration) *corev1.Pod {
+	db = db.DeepCopy()
+	db.Spec.Migrations = migrations
+	return jobPod(migrationJob(db))
+}
+
+// note is a migration that leaves a row each time that it is applied.
+func note(name string) v1.Migration {
+	return v1.Migration{Name: name, SQL: "INSERT INTO notes (note) VALUES ('" + name + "');"}
+}
+
+func (s *story) wantNotes(on server, want string) {
+	s.t.Helper()
+	s.want("the notes", s.sql(on, "SELECT string_agg(note, ' ' ORDER BY id) FROM notes"), want)
+}
+
+func (s *story) migrate() {
+	const text = "$(PGPASSWORD) $$ $HOME `id` $do$ :name :'name' \"é\" %s\n\\quit\nEND\n"
+	first := v1.Migration{Name: "--" + text, SQL: "CREATE TABLE notes (id serial, note text); COMMENT ON TABLE notes IS $q$" + text + ".$q$ -- the end"}
+	harness.Must(s.t, s.run(migrationPod(s.db, first)))
+	s.want("the comment", s.sql(s.primary, "SELECT obj_description('notes'::regclass)"), text+".")
+	s.want("the name", s.sql(s.primary, "SELECT name || '.' FROM database_operator.migrations"), first.Name+".")
+
+	for sql, want := range map[string]string{
+		"SELECT 1/0": "division by zero",
+		"COMMIT":     "transaction commands",
+		"\n\\quit":   `syntax error at or near "\"`,
+	} {
+		bad := note("b")
+		bad.SQL += sql
+		err := s.run(migrationPod(s.db, first, note("a"), bad, note("c")))
+		harness.Fails(s.t, err, "exit status 3", want, "\nmigrate.sh: stopped at migration 3\n")
+		s.wantNotes(s.primary, "a")
+	}
+	s.db.Spec.Migrations = []v1.Migration{first, note("a"), note("b")}
+	for range 2 { // as if the first Pod had died after its last commit
+		harness.Must(s.t, s.run(jobPod(migrationJob(s.db))))
+	}
+
+	edited, renamed := note("b"), note("b")
+	edited.SQL, renamed.Name = edited.SQL+" ", "c"
+	for _, rest := range [][]v1.Migration{{edited}, {renamed}, {note("c"), note("b")}, {}} {
+		s.wantRefusal(migrationPod(s.db, append([]v1.Migration{first, note("a")}, rest...)...), `"b" has been applied as migration 3`)
+	}
+	s.wantNotes(s.primary, "a b")
+}
+
+// interruptMigration kills a Pod inside its transaction, while two others wait for their turn.
+func (s *story) interruptMigration() {
+	awaitSessions := func(waitingFor, want string) {
+		s.t.Helper()
+		testenv.Eventually(s.t, func() error {
+			return harness.Equal("sessions that wait for "+waitingFor, s.sql(s.primary, "SELECT count(*) FROM pg_stat_activity WHERE wait_event = '"+waitingFor+"'"), want)
+		})
+	}
+	hanging := note("hanging")
+	hanging.SQL += "SELECT pg_sleep(3600)"
+	doomed := s.start(migrationPod(s.db, append(s.db.Spec.Migrations, hanging)...))
+	awaitSessions("PgSleep", "1")
+
+	s.db.Spec.Migrations = append(s.db.Spec.Migrations, note("c"))
+	results := make(chan error, 2)
+	for range 2 {
+		go func() { results <- s.run(jobPod(migrationJob(s.db))) }()
+	}
+	awaitSessions("advisory", "2")
+	doomed.kill()
+	harness.Must(s.t, errors.Join(<-results, <-results))
+	s.wantNotes(s.primary, "a b c")
+}
+
 func (s *story) backUp() {
 	s.wantRefusal(restorePod("early", "", "id"), "no backup yet")
 	s.leaveDebris("db-backups", ".partial")
@@ -179,6 +253,8 @@ func (s *story) failOver() {
 	s.awaitRows(s.replica, "one two three")
 	s.replica.kill()
 	s.insert(s.primary, "diverged")
+	s.db.Spec.Migrations = append(s.db.Spec.Migrations, note("lost"))
+	harness.Must(s.t, s.run(jobPod(migrationJob(s.db))))
 	s.primary.kill()
 	s.replica = s.startReady(memberPod(s.db, 1))
 
@@ -202,6 +278,9 @@ func (s *story) failOver() {
 	s.replica.kill()
 	s.primary = s.startReady(memberPod(s.db, 1))
 	s.insert(s.primary, "four")
+	s.wantNotes(s.primary, "a b c")
+	harness.Must(s.t, s.run(jobPod(migrationJob(s.db))))
+	s.wantNotes(s.primary, "a b c lost")
 	s.want("the timeline", s.sql(s.primary, "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)"), "00000002")
 	s.replica = s.startReady(memberPod(s.db, 0))
 	s.insert(s.primary, "five")
@@ -211,7 +290,12 @@ func (s *story) failOver() {
 	// A backup of a later term starts a new Database at term 0.
 	harness.Must(s.t, s.run(backupPod(s.db, "later", "old", "new")))
 	harness.Must(s.t, s.run(restorePod("later", "later", "id")))
-	s.awaitRows(s.startReady(memberPod(newDatabase("later"), 0)), "one two three four five")
+	later := s.startReady(memberPod(newDatabase("later"), 0))
+	s.awaitRows(later, "one two three four five")
+
+	// It also holds the record of the migrations.
+	harness.Must(s.t, s.run(migrationPod(newDatabase("later"), append(s.db.Spec.Migrations, note("new"))...)))
+	s.wantNotes(later, "a b c lost new")
 }
 
 func (s *story) refuseToStart() {

@@ -70,6 +70,15 @@ func statusOf(r *settletest.Run) v1.DatabaseStatus {
 	return v1.DatabaseStatus{}
 }
 
+// await lets the fake clock run until done, which it polls faster than a Job ends.
+func await(r *settletest.Run, what string, done func() bool) {
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
 // settleAs settles, and requires a condition to be true for the given reason.
 func settleAs(r *settletest.Run, conditionType, reason string) v1.DatabaseStatus {
 	r.Settle()

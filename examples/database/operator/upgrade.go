@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/settle-k8s/settle"
@@ -20,20 +19,12 @@ func (p *pass) upgrade(ctx context.Context) error {
 	if err := checkUpgrade(from, to); err != nil { // the webhook may be off
 		return settle.Stalled("UnsupportedVersion", "spec.version: %w", err)
 	}
-	if p.canStartBackup() {
-		// With the generation, an upgrade that was called off and asked for again gets a fresh backup.
-		name := p.backupName(fmt.Sprint("upgrade at generation ", p.db.Generation))
-		switch job, err := settle.Get[*batchv1.Job](ctx, p.Pass, p.key(name)); {
-		case ignoreNotFound(err) != nil:
-			return err
-		case err == nil && jobIs(job, batchv1.JobFailed):
-			return settle.Blocked("BackupFailed", "the backup before the upgrade to %s failed; %s, and delete that Job to try again", to, seeLog(job))
-		}
-		if err := p.startBackup(ctx, name, to); err != nil {
-			return err
-		}
+	if isMigrating(p.db) { // a restart would roll a migration back
+		return settle.Progressing("Migrating", "the upgrade to %s waits for the migrations", to)
 	}
-	return settle.Progressing("BackingUp", "the upgrade from %s to %s waits for a backup", from, to)
+	// With the generation, an upgrade that was called off and asked for again gets a fresh backup.
+	name := p.backupName(fmt.Sprint("upgrade at generation ", p.db.Generation))
+	return p.backUpBefore(ctx, fmt.Sprintf("the upgrade from %s to %s", from, to), name, to)
 }
 
 // checkUpgrade says why members that run one version cannot roll to another.

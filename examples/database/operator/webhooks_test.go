@@ -71,6 +71,8 @@ func testVersions(e *env) {
 		return e.User.Edit(e.Context(), old, func() error { old.Annotations["db.example.com/v1-spec"] = json; return nil })
 	}
 	e.refused("a bad value in the annotation", annotate(`{"backup": {"keep": -1}}`), "spec.backup.keep")
+	e.refused("a name twice in the annotation", annotate(`{"migrations": [{"name": "a", "sql": ";"}, {"name": "a", "sql": ";"}]}`), "spec.migrations[1].name")
+	e.refused("no name in the annotation", annotate(`{"migrations": [{"sql": ";"}]}`), "needs a name")
 	if err := annotate("{"); err == nil || !strings.Contains(err.Error(), "is damaged") {
 		e.Errorf("a damaged annotation: got %v", err)
 	}

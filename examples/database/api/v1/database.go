@@ -87,12 +87,37 @@ type DatabaseSpec struct {
 	//
 	// +optional
 	Restore *RestoreSource `json:"restore,omitempty"`
+
+	// Migrations change the schema. Each runs once, in this order, after a backup.
+	// Add new ones at the end: one that has been applied cannot be edited, moved
+	// or removed.
+	//
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	Migrations []Migration `json:"migrations,omitempty"`
+}
+
+// A Migration is SQL that the superuser runs in the database "postgres".
+type Migration struct {
+	// Name tells it from the others.
+	//
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=100
+	Name string `json:"name"`
+
+	// SQL is one or more statements. They run in one transaction, so they cannot
+	// include BEGIN, COMMIT or CREATE INDEX CONCURRENTLY.
+	//
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=32000
+	SQL string `json:"sql"`
 }
 
 // A BackupPolicy says when to take backups, and how many to keep.
 type BackupPolicy struct {
 	// Schedule is in cron's format and in UTC, such as "0 3 * * *" or "@daily".
-	// Without it, a backup is taken only before an upgrade.
+	// Without it, a backup is taken only before an upgrade or a migration.
 	//
 	// +optional
 	// +kubebuilder:validation:MaxLength=100

@@ -65,6 +65,18 @@ type DatabaseStatus struct {
 	// +optional
 	LastScheduleTime *metav1.Time `json:"lastScheduleTime,omitempty"`
 
+	// Migrations are those that are known to have been applied, in order. The
+	// table database_operator.migrations has the last word.
+	//
+	// +optional
+	// +listType=atomic
+	Migrations []AppliedMigration `json:"migrations,omitempty"`
+
+	// MigrationRun is the latest attempt to bring the database up to spec.migrations.
+	//
+	// +optional
+	MigrationRun *MigrationRun `json:"migrationRun,omitempty"`
+
 	// Conditions holds Ready and, unless that is true, one that says why not.
 	// BackedUp says how the last backup ended.
 	//
@@ -132,3 +144,42 @@ type RunningBackup struct {
 	// +optional
 	UpgradeTo string `json:"upgradeTo,omitempty"`
 }
+
+// An AppliedMigration is a Migration that has been committed.
+type AppliedMigration struct {
+	// Name is the Migration's.
+	Name string `json:"name"`
+
+	// Checksum is the SHA-256 of its SQL.
+	Checksum string `json:"checksum"`
+}
+
+// A MigrationRun applies those of spec.migrations that the primary lacks.
+type MigrationRun struct {
+	// ID stands for the list and the primary's Pod. If either changes, a new run starts.
+	ID string `json:"id"`
+
+	// Step is how far it has come.
+	Step MigrationStep `json:"step"`
+
+	// Backup names the backup that comes first, unless nothing was left to apply.
+	//
+	// +optional
+	Backup string `json:"backup,omitempty"`
+}
+
+// A MigrationStep is one step of a MigrationRun.
+//
+// +kubebuilder:validation:Enum=BackingUp;Applying;Failed;Complete
+type MigrationStep string
+
+const (
+	// MigrationBackingUp lasts until the run's backup is whole.
+	MigrationBackingUp MigrationStep = "BackingUp"
+	// MigrationApplying lasts until the run's Job ends.
+	MigrationApplying MigrationStep = "Applying"
+	// MigrationFailed means that the Job failed. Deleting it starts a new run.
+	MigrationFailed MigrationStep = "Failed"
+	// MigrationComplete means that the primary has every migration.
+	MigrationComplete MigrationStep = "Complete"
+)

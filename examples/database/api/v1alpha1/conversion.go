@@ -22,6 +22,7 @@ type newerFields struct {
 	FailoverAfterSeconds int32             `json:"failoverAfterSeconds,omitempty"`
 	Backup               v1.BackupPolicy   `json:"backup,omitzero"`
 	Restore              *v1.RestoreSource `json:"restore,omitempty"`
+	Migrations           []v1.Migration    `json:"migrations,omitempty"`
 }
 
 // Conversion converts between this version and v1, and loses nothing either way.
@@ -45,6 +46,7 @@ func toHub(from *Database, to *v1.Database) error {
 		FailoverAfterSeconds: newer.FailoverAfterSeconds,
 		Backup:               newer.Backup,
 		Restore:              newer.Restore,
+		Migrations:           newer.Migrations,
 	}
 	to.Status = from.Status
 	return nil
@@ -52,11 +54,11 @@ func toHub(from *Database, to *v1.Database) error {
 
 func fromHub(from *v1.Database, to *Database) error {
 	delete(to.Annotations, newerFieldsAnnotation)
-	if newer := (newerFields{from.Spec.FailoverAfterSeconds, from.Spec.Backup, from.Spec.Restore}); newer != (newerFields{}) {
-		text, err := json.Marshal(newer)
-		if err != nil {
-			return err
-		}
+	text, err := json.Marshal(newerFields{from.Spec.FailoverAfterSeconds, from.Spec.Backup, from.Spec.Restore, from.Spec.Migrations})
+	if err != nil {
+		return err
+	}
+	if string(text) != "{}" {
 		metav1.SetMetaDataAnnotation(&to.ObjectMeta, newerFieldsAnnotation, string(text))
 	}
 	to.Spec = DatabaseSpec{Replicas: from.Spec.Members - 1, Storage: from.Spec.Storage, Config: from.Spec.Config}
