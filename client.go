@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/settle-k8s/settle/internal/engine/access"
 )
 
 // A Client reads and writes outside a pass. It is safe for concurrent use.
@@ -12,35 +14,35 @@ import (
 // something newer. Except for Delete, each write fills obj from the server's
 // reply. The server's refusals satisfy apierrors.IsConflict and its kin.
 type Client struct {
-	m *Manager
+	access *access.Client
 }
 
-func (c *Client) reader() (*Manager, *Pass) { return c.m, nil }
+func (c *Client) reader() *access.Client { return c.access }
 
 // Create creates obj.
 //
 // A metadata.generateName is expanded here and not by the server, so that a
 // request whose reply was lost can be resent without making a second object.
 func (c *Client) Create(ctx context.Context, obj Object, opts ...WriteOption) error {
-	return writer{m: c.m}.create(ctx, obj, opts)
+	return c.access.Create(ctx, obj, writeOptions("Create", opts))
 }
 
 // Update replaces the object with obj, unless it has changed since obj was read.
 // That drops any field that obj's Go type does not know; [Client.Edit] does not.
 func (c *Client) Update(ctx context.Context, obj Object, opts ...WriteOption) error {
-	return writer{m: c.m}.update(ctx, obj, opts)
+	return c.access.Update(ctx, obj, writeOptions("Update", opts))
 }
 
 // Patch sends patch as it is, to the object that obj names.
 func (c *Client) Patch(ctx context.Context, obj Object, patchType types.PatchType, patch []byte, opts ...WriteOption) error {
-	return writer{m: c.m}.patch(ctx, obj, patchType, patch, opts)
+	return c.access.Patch(ctx, obj, patchType, patch, writeOptions("Patch", opts))
 }
 
 // Apply sends obj as a server-side apply, under Options.Name. Build obj afresh
 // with only the fields to own. In a typed object, an optional field that is not a
 // pointer and is zero counts as unset.
 func (c *Client) Apply(ctx context.Context, obj Object, opts ...WriteOption) error {
-	return writer{m: c.m}.apply(ctx, obj, opts)
+	return c.access.Apply(ctx, obj, writeOptions("Apply", opts))
 }
 
 // Edit calls change, which alters obj, and sends only what it altered, provided
@@ -49,11 +51,11 @@ func (c *Client) Apply(ctx context.Context, obj Object, opts ...WriteOption) err
 // sent. An obj without a resourceVersion is read first. An edit never lands on a
 // later object of the same name.
 func (c *Client) Edit(ctx context.Context, obj Object, change func() error, opts ...WriteOption) error {
-	return writer{m: c.m}.edit(ctx, obj, change, opts)
+	return c.access.Edit(ctx, obj, change, writeOptions("Edit", opts))
 }
 
 // Delete deletes the object that obj names, and only that very one if obj has a
 // UID. Its children are deleted in the background, whatever its kind's default.
 func (c *Client) Delete(ctx context.Context, obj Object, opts ...WriteOption) error {
-	return writer{m: c.m}.delete(ctx, obj, opts)
+	return c.access.Delete(ctx, obj, writeOptions("Delete", opts))
 }

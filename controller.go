@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -16,10 +17,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/settle-k8s/settle/internal/cluster/cache"
-	"github.com/settle-k8s/settle/internal/engine/apply"
+	"github.com/settle-k8s/settle/internal/cluster/object"
+	"github.com/settle-k8s/settle/internal/engine/children"
+	"github.com/settle-k8s/settle/internal/engine/controller"
+	"github.com/settle-k8s/settle/internal/engine/intent"
+	"github.com/settle-k8s/settle/internal/engine/lifecycle"
+	"github.com/settle-k8s/settle/internal/engine/owner"
+	"github.com/settle-k8s/settle/internal/engine/pass"
+	"github.com/settle-k8s/settle/internal/engine/primary"
+	"github.com/settle-k8s/settle/internal/engine/status"
 )
-
-const defaultWorkers = 4
 
 // A Controller keeps the objects of one kind as their specs say. Only Name and
 // Reconcile are required.
@@ -56,10 +63,18 @@ type Controller[T Object] struct {
 	// status.observedGeneration, and emits an Event on each transition. For an
 	// unstructured T, return nil: the runtime uses status.conditions.
 	Conditions func(obj T) *[]metav1.Condition
+	// ConditionType is for a further controller of a kind whose main controller keeps
+	// Ready. It keeps this one condition instead, such as "BackedUp", and Ready waits
+	// until that is True for the object's generation. It needs Conditions.
+	ConditionType string
 
 	// Owns holds an empty object of each kind of child, such as &corev1.Service{}.
 	// These kinds are watched, and are what Ensure, Own and Prune accept.
 	Owns []Object
+	// OwnsAny makes them accept every kind, for children that come from a chart or a
+	// template. A kind is watched from its first Ensure. The owner records the kinds
+	// that it has, so they are pruned and collected after a restart too.
+	OwnsAny bool
 	// Filter says whether a change to the object itself earns a pass; see
 	// [GenerationChanged]. Its creation, its deletion and a new generation always do.
 	Filter func(before, after T) bool
@@ -81,51 +96,89 @@ type Controller[T Object] struct {
 	// FieldManager is who Ensure applies as. If empty, it is MANAGER/CONTROLLER.
 	FieldManager string
 	// FormerFieldManagers wrote the children before this controller did. Ensure
-	// takes their fields over, and so removes those that it does not set.
+	// takes their fields over, once for each child, and so removes those that it does not set.
 	FormerFieldManagers []string
 }
 
 // Register adds a controller to m. Call it before Run.
 func Register[T Object](m *Manager, c Controller[T]) error {
-	r, err := c.runner(m)
-	if err != nil {
+	if err := c.register(m); err != nil {
 		return fmt.Errorf("controller %q: %w", c.Name, err)
 	}
-	return m.register(r)
+	return nil
 }
 
-func (c Controller[T]) runner(m *Manager) (*runner, error) {
-	if err := c.check(); err != nil {
-		return nil, err
+func (c Controller[T]) register(m *Manager) error {
+	if err := cmp.Or(c.check(), checkName("its Name", c.Name)); err != nil {
+		return err
 	}
-	r, err := newRunner(m, c.Name, c.Timeout, c.MaxBackoff)
+	home := m.engine.Cluster
+	kind, err := home.Kinds.OfType(reflect.TypeFor[T](), c.Kind, "Controller.Kind")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if r.kind, err = kindOf[T](&m.kinds, c.Kind, "Controller.Kind"); err != nil {
-		return nil, err
+	if _, err := home.WatchedKind(reflect.TypeFor[T](), c.Kind, "Controller.Kind"); err != nil && c.Filter != nil {
+		return fmt.Errorf("in Filter: %w", err)
+	}
+	parent, err := c.parent(m)
+	if err != nil {
+		return err
+	}
+	watches, err := watchesOf(m, c.Watches, func(w controller.Watch) error {
+		if w.Map == nil {
+			return errors.New("it has no Map function; set one that returns the keys to wake")
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return m.engine.AddController(controller.Controller{
+		Config:    controller.Config{Name: c.Name, Timeout: c.Timeout, MaxBackoff: c.MaxBackoff, Watches: watches},
+		Lifecycle: c.lifecycle(kind, parent), Workers: c.Workers, Filter: filterOf(c.Filter),
+	})
+}
+
+func (c Controller[T]) parent(m *Manager) (*children.Parent, error) {
+	operator := m.engine.Name
+	record := operator + "." + owner.Domain + "/" + c.Name
+	p := &children.Parent{
+		Manager: intent.Manager{Controller: c.Name, FieldManager: cmp.Or(c.FieldManager, operator+"/"+c.Name)}, Former: slices.Clone(c.FormerFieldManagers),
+		Operator: operator, Names: primary.Names{Finalizer: cmp.Or(c.Finalizer, record), Record: record}, OwnsAny: c.OwnsAny,
 	}
 	for i, child := range c.Owns {
-		kind, err := m.kinds.of(child)
+		kind, err := m.engine.Cluster.Kinds.Of(child)
 		if err != nil {
 			return nil, fmt.Errorf("in Owns[%d]: %w", i, err)
 		}
-		if slices.ContainsFunc(r.owns, func(other schema.GroupVersionKind) bool { return other.GroupKind() == kind.GroupKind() }) {
+		if slices.ContainsFunc(p.Owns, func(other schema.GroupVersionKind) bool { return other.GroupKind() == kind.GroupKind() }) {
 			return nil, fmt.Errorf("%s is in Owns twice; list it once, in the version that you write", kind.Kind)
 		}
-		r.owns = append(r.owns, kind)
+		p.Owns = append(p.Owns, kind)
 	}
-	if c.Filter != nil {
-		if r.filter, err = selfFilter(r, c.Kind, c.Filter); err != nil {
-			return nil, fmt.Errorf("in Filter: %w", err)
+	return p, nil
+}
+
+// lifecycle returns c's functions as the engine calls them, with objects that are of type T.
+func (c Controller[T]) lifecycle(kind schema.GroupVersionKind, parent *children.Parent) *lifecycle.Lifecycle {
+	l := &lifecycle.Lifecycle{Kind: kind, Like: *new(T), Parent: parent, Gone: c.Gone, ConditionType: c.ConditionType, Resync: c.Resync}
+	l.Reconcile = func(ctx context.Context, p *pass.Pass, obj object.Object) error {
+		return c.Reconcile(ctx, &Pass{p}, obj.(T))
+	}
+	if c.Finalize != nil {
+		l.Finalize = func(ctx context.Context, p *pass.Pass, obj object.Object) error {
+			return c.Finalize(ctx, &Pass{p}, obj.(T))
 		}
 	}
-	r.workers = cmp.Or(c.Workers, defaultWorkers)
-	r.finalizer = cmp.Or(c.Finalizer, m.opts.Name+".settle-k8s.github.io/"+c.Name)
-	r.applier = apply.Manager{Controller: c.Name, FieldManager: cmp.Or(c.FieldManager, m.opts.Name+"/"+c.Name), Former: slices.Clone(c.FormerFieldManagers)}
-	r.gone = c.Gone
-	r.job = lifecycle[T]{c}.run
-	return r, r.watch(c.Watches)
+	if c.Manages != nil {
+		l.Manages = func(ctx context.Context, p *pass.Pass, obj object.Object) (bool, error) {
+			return c.Manages(ctx, &Pass{p}, obj.(T))
+		}
+	}
+	if c.Conditions != nil {
+		l.Conditions = func(obj object.Object) *[]metav1.Condition { return c.Conditions(obj.(T)) }
+	}
+	return l
 }
 
 func (c Controller[T]) check() error {
@@ -137,6 +190,10 @@ func (c Controller[T]) check() error {
 		return errors.New("its Workers and Resync cannot be negative; leave them zero for the defaults")
 	case c.Conditions != nil && cache.IsMetadata(like):
 		return errors.New("a metadata-only object has no status; remove Conditions, or use a whole type")
+	case c.ConditionType != "" && c.Conditions == nil:
+		return errors.New("it has a ConditionType, and nowhere to keep it; set Conditions too")
+	case c.ConditionType != "" && status.CheckType(c.ConditionType) != nil:
+		return fmt.Errorf("in ConditionType: %w", status.CheckType(c.ConditionType))
 	case c.Finalizer != "" && len(validation.IsQualifiedName(c.Finalizer)) > 0:
 		return fmt.Errorf("%q cannot be a finalizer; use a name such as \"example.com/cleanup\": %s", c.Finalizer, strings.Join(validation.IsQualifiedName(c.Finalizer), "; "))
 	}

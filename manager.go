@@ -3,21 +3,11 @@ package settle
 import (
 	"context"
 	"errors"
-	"fmt"
-	"sync"
-	"time"
 
-	"go.opentelemetry.io/otel/trace"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/rest"
 
-	"github.com/settle-k8s/settle/internal/cluster/cache"
-	"github.com/settle-k8s/settle/internal/cluster/store"
-	"github.com/settle-k8s/settle/internal/cluster/wire"
-	"github.com/settle-k8s/settle/internal/engine/owner"
-	"github.com/settle-k8s/settle/internal/observe/events"
-	"github.com/settle-k8s/settle/internal/observe/explain"
-	"github.com/settle-k8s/settle/internal/observe/metrics"
+	"github.com/settle-k8s/settle/internal/engine"
 	"github.com/settle-k8s/settle/internal/server/hooks"
 	"github.com/settle-k8s/settle/internal/server/serve"
 )
@@ -26,29 +16,11 @@ import (
 // cache. Several managers can share a process; they share nothing else.
 type Manager struct {
 	webhookHost
-	opts       Options
-	kinds      kinds
-	wire       *wire.Client
-	cache      *cache.Cache
-	leadership *leadership // nil without leader election
-	metrics    *metrics.Set
-	webhooks   *hooks.Server
-	recorder   *explain.Recorder
-	tracer     trace.Tracer     // nil without a provider
-	events     *events.Recorder // set by Run; nil in a dry run
-
-	mu           sync.Mutex
-	started      time.Time // once it is set, the lists below do not change
-	runners      []*runner
-	background   []backgroundFunc
-	healthChecks []serve.Check
-	readyChecks  []serve.Check
+	engine *engine.Engine
 }
 
-type backgroundFunc struct {
-	name string
-	run  func(context.Context) error
-}
+// webhookHost is embedded in a Manager, under this unexported name, for package webhook to find.
+type webhookHost = hooks.Host
 
 // NewManager returns a manager for the cluster at cfg, without contacting it.
 // It honours all of cfg. If cfg sets no rate limit there is none, and the
@@ -57,68 +29,42 @@ func NewManager(cfg *rest.Config, opts Options) (*Manager, error) {
 	if cfg == nil {
 		return nil, errors.New("the *rest.Config is nil; pass one that says where the API server is")
 	}
-	if err := opts.complete(); err != nil {
-		return nil, err
-	}
-	m := &Manager{opts: opts, kinds: kinds{scheme: opts.Scheme}}
-	scope, err := opts.scopes(&m.kinds)
+	config, err := opts.config()
 	if err != nil {
 		return nil, err
 	}
-	m.metrics = metrics.New(inspector{m}.Overview)
-	if opts.TracerProvider != nil {
-		m.tracer = opts.TracerProvider.Tracer("github.com/settle-k8s/settle")
-	}
-	budget := explain.Budget
-	if serve.Off(opts.DebugAddress) { // nobody could ask
-		budget = 0
-	}
-	m.recorder = explain.NewRecorder(budget, m.announce)
-	m.healthChecks = []serve.Check{{Name: "workers", Run: m.checkWorkers}}
-	m.readyChecks = []serve.Check{{Name: "caches", Run: m.checkCaches}}
-
-	cfg = rest.CopyConfig(cfg)
-	cfg.Wrap(m.metrics.Transport(m.tracer))
-	if m.wire, err = wire.New(cfg, opts.Logger); err != nil {
+	config.REST = cfg
+	e, err := engine.New(config)
+	if err != nil {
 		return nil, err
 	}
-	m.cache = cache.New(cache.Config{
-		Client: m.wire, Scheme: opts.Scheme, Log: opts.Logger, Hot: store.NewHotSet(opts.HotSetBytes),
-		Scope: scope, OwnerLabel: owner.Label, Observe: m.observe, Failed: m.watchFailed, Recovered: m.recovered,
-	})
-	if err := m.hostWebhooks(); err != nil {
-		return nil, err
-	}
-	if m.leadership, err = newLeadership(m, cfg); err != nil {
-		return nil, err
-	}
-	return m, nil
+	return &Manager{hooks.NewHost(hooks.Parts{Server: e.Webhooks, KindOf: config.Kinds.OfType, BeforeRun: e.BeforeRun}), e}, nil
 }
 
+// Run runs everything that was registered until ctx ends, and can be called once.
+//
+// It fails if it cannot reach the server at first, but rides out later outages.
+// When ctx ends it starts no more passes and gives those under way
+// Options.ShutdownGrace to finish. It then cancels them, and names any that
+// still run in its error. Each Lease is released as soon as its passes have
+// ended, and never before. After a clean shutdown it returns nil.
+func (m *Manager) Run(ctx context.Context) error { return m.engine.Run(ctx) }
+
 // Client returns a client that reads from the manager's cache.
-func (m *Manager) Client() *Client { return &Client{m} }
+func (m *Manager) Client() *Client { return &Client{m.engine.Client()} }
 
 // Go has Run call f in a goroutine of its own, on every replica, with a context
 // that ends at shutdown. If f returns an error or panics before then, the manager
 // shuts down and Run returns that error. Call Go before Run.
 func (m *Manager) Go(name string, f func(ctx context.Context) error) error {
-	if f == nil {
-		return fmt.Errorf("background function %q is nil; pass one", name)
-	}
-	return m.beforeRun(name, func() error {
-		m.background = append(m.background, backgroundFunc{name, f})
-		return nil
-	})
+	return m.engine.Go(name, f, false)
 }
 
 // GoAsLeader is [Manager.Go] for the leader alone. f is called each time that this
 // replica becomes the leader, with a context that ends when it must stop being it.
 // A clean handover waits for f to return. Without leader election it is Go.
 func (m *Manager) GoAsLeader(name string, f func(ctx context.Context) error) error {
-	if m.leadership == nil || f == nil {
-		return m.Go(name, f)
-	}
-	return m.Go(name, func(ctx context.Context) error { return m.leadership.whileLeading(ctx, f) })
+	return m.engine.Go(name, f, true)
 }
 
 // Wake runs key in the named controller as soon as it can. It is for news from
@@ -126,55 +72,27 @@ func (m *Manager) GoAsLeader(name string, f func(ctx context.Context) error) err
 // be called from any goroutine at any time. A task's key is the zero Key. If
 // another replica holds the key's Lease, nothing happens.
 func (m *Manager) Wake(controller string, key Key) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	r := m.runner(controller)
-	if r == nil {
-		return fmt.Errorf("no controller or task is named %q; pass the Name that it was registered with", controller)
-	}
-	r.add(key, explain.WhyWake, cache.Change{})
-	return nil
+	return m.engine.Wake(controller, key)
 }
 
-// beforeRun calls change, unless Run has been called.
-func (m *Manager) beforeRun(what string, change func() error) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.started.IsZero() {
-		return fmt.Errorf("the manager has started; add %s before calling Run", what)
-	}
-	return change()
+// Metrics returns the registry that is served at Options.MetricsAddress.
+// Register your own collectors with it, or gather from it to serve it yourself.
+func (m *Manager) Metrics() *prometheus.Registry { return m.engine.Metrics() }
+
+// AddHealthCheck makes /healthz fail while check does, which has the Pod
+// restarted. Use it only for what a restart cures. Call it before Run.
+func (m *Manager) AddHealthCheck(name string, check func(context.Context) error) error {
+	return addCheck(m.engine.AddHealthCheck, name, check)
 }
 
-func (m *Manager) register(r *runner) error {
-	return m.beforeRun(r.name, func() error {
-		if m.runner(r.name) != nil {
-			return fmt.Errorf("a controller or task named %q is already registered; give this one another Name", r.name)
-		}
-		r.journal, r.metrics = m.recorder.Journal(r.name, r.kind), m.metrics.Controller(r.name)
-		m.runners = append(m.runners, r)
-		return nil
-	})
+// AddReadyCheck makes /readyz fail while check does. Call it before Run.
+func (m *Manager) AddReadyCheck(name string, check func(context.Context) error) error {
+	return addCheck(m.engine.AddReadyCheck, name, check)
 }
 
-func (m *Manager) runner(name string) *runner {
-	for _, r := range m.runners {
-		if r.name == name {
-			return r
-		}
+func addCheck(add func(serve.Check) error, name string, check func(context.Context) error) error {
+	if err := checkName("the name of a check", name); err != nil {
+		return err
 	}
-	return nil
-}
-
-func (m *Manager) observe(c cache.Change) {
-	for _, r := range m.runners {
-		r.observe(c)
-	}
-}
-
-func (m *Manager) recovered(kind schema.GroupVersionKind) {
-	for _, r := range m.runners {
-		r.journal.Resolve(Key{}, explain.ChangeIgnored, explain.RefTo(kind, Key{}))
-		r.wake(r.tracker.Recovered(m.cache, kind))
-	}
+	return add(serve.Check{Name: name, Run: check})
 }

@@ -1,26 +1,14 @@
 package settle
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"log/slog"
-	"slices"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/validation"
-	builtin "k8s.io/client-go/kubernetes/scheme"
-
-	"github.com/settle-k8s/settle/internal/cluster/cache"
 )
-
-const defaultShutdownGrace = 20 * time.Second
 
 // Options configure a [Manager]. Only Name is required. With nothing else set,
 // the manager opens no port and takes no Lease.
@@ -134,99 +122,3 @@ const (
 	// annotation. A body is fetched when it is read, and held until it changes.
 	BodiesOnDemand Bodies = "OnDemand"
 )
-
-// complete checks o and fills in its defaults.
-func (o *Options) complete() error {
-	if err := checkName("Options.Name", o.Name); err != nil {
-		return err
-	}
-	if o.HotSetBytes < 0 || o.ShutdownGrace < 0 {
-		return errors.New("Options.HotSetBytes and Options.ShutdownGrace cannot be negative; leave them zero for the defaults")
-	}
-	o.ShutdownGrace = cmp.Or(o.ShutdownGrace, defaultShutdownGrace)
-	if o.MetricsCertDir != "" && !o.MetricsSecure {
-		return errors.New("a certificate for metrics is given, but they are not served over TLS; set Options.MetricsSecure or --metrics-secure")
-	}
-	if err := o.completeLogger(); err != nil {
-		return err
-	}
-	if o.Scheme == nil {
-		o.Scheme = runtime.NewScheme()
-		return builtin.AddToScheme(o.Scheme)
-	}
-	return nil
-}
-
-func checkName(setting, name string) error {
-	if len(validation.IsDNS1123Label(name)) > 0 {
-		return fmt.Errorf("%s is %q; set it to at most 63 lower-case letters, digits and dashes, such as \"database\"", setting, name)
-	}
-	return nil
-}
-
-// scopes returns how each kind is cached.
-func (o *Options) scopes(k *kinds) (func(schema.GroupKind) cache.Scope, error) {
-	namespaces, err := namespaceSet("Options.Namespaces", o.Namespaces)
-	if err != nil {
-		return nil, err
-	}
-	standard := func(gk schema.GroupKind) cache.Scope {
-		return cache.Scope{Namespaces: namespaces, OnDemand: gk == schema.GroupKind{Kind: "Secret"}}
-	}
-	special := map[schema.GroupKind]cache.Scope{}
-	for i, kind := range o.Kinds {
-		gvk, err := k.of(kind.Kind)
-		if _, listed := special[gvk.GroupKind()]; err == nil && listed {
-			err = fmt.Errorf("%s is listed twice; merge the entries", gvk.Kind)
-		}
-		if err == nil {
-			special[gvk.GroupKind()], err = kind.narrow(standard(gvk.GroupKind()))
-		}
-		if err != nil {
-			return nil, fmt.Errorf("Options.Kinds[%d]: %w", i, err)
-		}
-	}
-	return func(gk schema.GroupKind) cache.Scope {
-		if scope, ok := special[gk]; ok {
-			return scope
-		}
-		return standard(gk)
-	}, nil
-}
-
-func (o KindOptions) narrow(scope cache.Scope) (_ cache.Scope, err error) {
-	switch o.Bodies {
-	case BodiesAlways, BodiesOnDemand:
-		scope.OnDemand = o.Bodies == BodiesOnDemand
-	case "":
-	default:
-		return scope, fmt.Errorf("there is no Bodies %q; use settle.BodiesAlways or settle.BodiesOnDemand", o.Bodies)
-	}
-	if o.Labels != nil && !o.Labels.Empty() {
-		if _, selectable := o.Labels.Requirements(); !selectable {
-			return scope, errors.New("the label selector matches nothing; remove it, or the kind's entry")
-		}
-		scope.Labels = o.Labels
-	}
-	if o.Fields != nil && !o.Fields.Empty() {
-		scope.Fields = o.Fields
-	}
-	scope.JSON = o.JSON
-	if len(o.Namespaces) > 0 {
-		scope.Namespaces, err = namespaceSet("Namespaces", o.Namespaces)
-	}
-	return scope, err
-}
-
-// namespaceSet returns namespaces sorted and without repeats, or nil for all.
-func namespaceSet(setting string, namespaces []string) ([]string, error) {
-	for _, namespace := range namespaces {
-		if namespace == "" && len(namespaces) == 1 {
-			return nil, nil
-		}
-		if problems := validation.IsDNS1123Label(namespace); len(problems) > 0 {
-			return nil, fmt.Errorf("%s holds %q, which cannot be a namespace: %s", setting, namespace, strings.Join(problems, "; "))
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(namespaces))), nil
-}

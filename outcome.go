@@ -3,6 +3,7 @@ package settle
 import (
 	"time"
 
+	"github.com/settle-k8s/settle/internal/engine/controller"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 )
 
@@ -50,14 +51,16 @@ func RetryAfter(err error, d time.Duration) error {
 //	Reconciled                          err is nil
 //	NotFound                            from Get
 //	NotOwned, OwnedByAnother,
-//	ImmutableField, ChildTerminating    from Ensure
+//	ImmutableField, Invalid, Denied,
+//	ChildTerminating, ChildRunning      from Ensure
+//	ChildNotReady, ChildFailed          from ChildReady
 //	Forbidden, KindNotInstalled         from a read or a write
 //	NamespaceNotFound,
 //	NamespaceTerminating, Conflict      from a write
 //	Skipped                             Skip
 //	Timeout, Error                      a context's deadline, and any other error
 func ReasonOf(err error) string {
-	return outcome.Judge(err, outcome.History{}, defaultMaxBackoff).Reason
+	return outcome.Judge(err, outcome.History{}, controller.DefaultMaxBackoff).Reason
 }
 
 // Skip is what a pass returns for a paused object. Its status and finalizer stay

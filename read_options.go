@@ -7,36 +7,41 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/settle-k8s/settle/internal/cluster/cache"
+	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/engine/access"
 )
 
 // A ReadOption changes a [Get], [List] or [All]. One that does not apply to the
 // call, or contradicts another, makes it fail.
 type ReadOption interface {
-	applyToRead(*readOptions) error
+	applyToRead(*access.ReadOptions) error
 }
 
-type readOptions struct {
-	call        string
-	query       store.Query
-	kind        schema.GroupVersionKind
-	live        bool
-	untracked   bool
-	subresource subresource
+// readOptions gathers the options of a call.
+func readOptions(call string, opts []ReadOption) (o access.ReadOptions) {
+	o.Call = call
+	for _, opt := range opts {
+		if opt == nil {
+			o.Err = fmt.Errorf("%s was given a nil option; leave it out", call)
+		} else if o.Err == nil {
+			o.Err = opt.applyToRead(&o)
+		}
+	}
+	return o
 }
 
-type readOption func(*readOptions) error
+type readOption func(*access.ReadOptions) error
 
-func (f readOption) applyToRead(o *readOptions) error { return f(o) }
+func (f readOption) applyToRead(o *access.ReadOptions) error { return f(o) }
 
 // filter returns an option that narrows a list.
 func filter(name string, narrow func(*store.Query) error) ReadOption {
-	return readOption(func(o *readOptions) error {
-		if o.call == "Get" {
+	return readOption(func(o *access.ReadOptions) error {
+		if o.Call == "Get" {
 			return fmt.Errorf("%s narrows a list, and Get takes a key; remove it, or use List", name)
 		}
-		return narrow(&o.query)
+		return narrow(&o.Query)
 	})
 }
 
@@ -74,7 +79,7 @@ func Matching(selector labels.Selector) ReadOption {
 // it, and those that [Pass.Ensure] made for it without one.
 func OwnedBy(owner Object) ReadOption {
 	return filter("OwnedBy", func(q *store.Query) error {
-		if isNil(owner) || owner.GetUID() == "" {
+		if object.IsNil(owner) || owner.GetUID() == "" {
 			return errors.New("the owner in OwnedBy has no UID; pass an object that was read from the cluster")
 		}
 		return setOnce("OwnedBy", &q.Owner, owner.GetUID())
@@ -94,47 +99,18 @@ func ByIndex(name, value string) ReadOption {
 
 // OfKind names the kind of an unstructured or metadata-only read.
 func OfKind(kind schema.GroupVersionKind) ReadOption {
-	return readOption(func(o *readOptions) error { return setOnce("OfKind", &o.kind, kind) })
+	return readOption(func(o *access.ReadOptions) error { return setOnce("OfKind", &o.Kind, kind) })
 }
 
 // Live asks the server instead of the cache, and is not bound by its selectors
 // or to its namespaces. A pass still depends on what it read, and for that the
 // kind is watched. Add [Untracked] to read without any watch.
 func Live() ReadOption {
-	return readOption(func(o *readOptions) error { o.live = true; return nil })
+	return readOption(func(o *access.ReadOptions) error { o.Live = true; return nil })
 }
 
 // Untracked keeps a pass from depending on this read. A [Client] tracks no
 // reads, so there it changes nothing.
 func Untracked() ReadOption {
-	return readOption(func(o *readOptions) error { o.untracked = true; return nil })
-}
-
-// planRead turns the options of a call into a read of the cache. p is nil for a Client.
-func planRead[T Object](m *Manager, p *Pass, call string, opts []ReadOption) (cache.Read, store.Query, error) {
-	var like T
-	o := readOptions{call: call}
-	for _, opt := range opts {
-		if opt == nil {
-			return cache.Read{}, o.query, fmt.Errorf("%s was given a nil option; leave it out", call)
-		}
-		if err := opt.applyToRead(&o); err != nil {
-			return cache.Read{}, o.query, err
-		}
-	}
-	read := cache.Read{Like: like, Live: o.live, Subresource: o.subresource.name}
-	var err error
-	if read.Kind, err = kindOf[T](&m.kinds, o.kind, "settle.OfKind"); err == nil && o.subresource.name != "" {
-		read.Kind, err = m.kinds.of(o.subresource.of)
-	}
-	if err == nil && o.query.Index != "" && !m.cache.HasIndex(read.Kind, o.query.Index) {
-		err = fmt.Errorf("%s has no index named %q; add it with RegisterIndex before Run", read.Kind.Kind, o.query.Index)
-	}
-	if err == nil && p != nil {
-		err = p.usable()
-		if !o.untracked {
-			read.Tracker = p.run
-		}
-	}
-	return read, o.query, err
+	return readOption(func(o *access.ReadOptions) error { o.Untracked = true; return nil })
 }

@@ -2,10 +2,12 @@ package settle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
-	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/engine/controller"
+	"github.com/settle-k8s/settle/internal/engine/pass"
 )
 
 // A Task is a pass with no object of its own, such as building one configuration
@@ -28,24 +30,30 @@ type Task struct {
 
 // RegisterTask adds a task to m. Call it before Run.
 func RegisterTask(m *Manager, t Task) error {
-	if t.Run == nil {
-		return fmt.Errorf("task %q: it has no Run function; set one", t.Name)
-	}
-	r, err := newRunner(m, t.Name, t.Timeout, t.MaxBackoff)
-	if err == nil {
-		err = r.watch(t.Watches)
-	}
-	if err != nil {
+	if err := t.register(m); err != nil {
 		return fmt.Errorf("task %q: %w", t.Name, err)
 	}
-	r.workers, r.readOnly = 1, t.EveryReplica
-	r.job = func(ctx context.Context, p *Pass) outcome.Verdict {
-		ctx, cancel := context.WithTimeout(ctx, r.timeout)
-		defer cancel()
-		if err := r.settleUnanswered(ctx, p); err != nil {
-			return p.judge(err)
-		}
-		return p.judge(p.call(ctx, func() error { return t.Run(ctx, p) }))
+	return nil
+}
+
+func (t Task) register(m *Manager) error {
+	if t.Run == nil {
+		return errors.New("it has no Run function; set one")
 	}
-	return m.register(r)
+	if err := checkName("its Name", t.Name); err != nil {
+		return err
+	}
+	watches, err := watchesOf(m, t.Watches, func(w controller.Watch) error {
+		if w.Map != nil {
+			return errors.New("a task has no keys to map to; remove Map")
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return m.engine.AddTask(controller.Task{
+		Config: controller.Config{Name: t.Name, Timeout: t.Timeout, MaxBackoff: t.MaxBackoff, Watches: watches},
+		Run:    func(ctx context.Context, p *pass.Pass) error { return t.Run(ctx, &Pass{p}) }, EveryReplica: t.EveryReplica,
+	})
 }

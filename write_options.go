@@ -9,33 +9,39 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/settle-k8s/settle/internal/cluster/object"
+	"github.com/settle-k8s/settle/internal/engine/access"
 )
 
 // A WriteOption changes a write. One that does not apply to the call makes it fail.
 type WriteOption interface {
-	applyToWrite(*writeOptions) error
+	applyToWrite(*access.WriteOptions) error
 }
 
-type writeOptions struct {
-	call        string
-	subresource subresource
-	dryRun      bool
-	force       bool
-	ifUnchanged bool
-	propagation metav1.DeletionPropagation
-	gracePeriod *int64
+// writeOptions gathers the options of a call.
+func writeOptions(call string, opts []WriteOption) (o access.WriteOptions) {
+	o.Call = call
+	for _, opt := range opts {
+		if opt == nil {
+			o.Err = fmt.Errorf("%s was given a nil option; leave it out", call)
+		} else if o.Err == nil {
+			o.Err = opt.applyToWrite(&o)
+		}
+	}
+	return o
 }
 
 // A writeOption applies to the calls that it lists, or to all if it lists none.
 type writeOption struct {
 	name  string
 	calls []string
-	set   func(*writeOptions)
+	set   func(*access.WriteOptions)
 }
 
-func (w writeOption) applyToWrite(o *writeOptions) error {
-	if len(w.calls) > 0 && !slices.Contains(w.calls, o.call) {
-		return fmt.Errorf("%s applies to %s, not to %s; remove it", w.name, strings.Join(w.calls, " and "), o.call)
+func (w writeOption) applyToWrite(o *access.WriteOptions) error {
+	if len(w.calls) > 0 && !slices.Contains(w.calls, o.Call) {
+		return fmt.Errorf("%s applies to %s, not to %s; remove it", w.name, strings.Join(w.calls, " and "), o.Call)
 	}
 	w.set(o)
 	return nil
@@ -43,22 +49,28 @@ func (w writeOption) applyToWrite(o *writeOptions) error {
 
 // DryRun has the server check the write and reply to it, but store nothing.
 func DryRun() WriteOption {
-	return writeOption{"DryRun", nil, func(o *writeOptions) { o.dryRun = true }}
+	return writeOption{"DryRun", nil, func(o *access.WriteOptions) { o.DryRun = true }}
 }
 
 // Force lets an Apply take over fields that another manager set to something else.
 func Force() WriteOption {
-	return writeOption{"Force", []string{"Apply"}, func(o *writeOptions) { o.force = true }}
+	return writeOption{"Force", []string{"Apply"}, func(o *access.WriteOptions) { o.Force = true }}
+}
+
+// FieldManager makes the write under another name in managedFields. Give each of
+// one controller's Applies to the same object its own, or each removes the others' fields.
+func FieldManager(name string) WriteOption {
+	return writeOption{"FieldManager", []string{"Create", "Update", "Patch", "Apply", "Edit"}, func(o *access.WriteOptions) { o.FieldManager = name }}
 }
 
 // IfUnchanged makes a Delete a conflict if the object has changed since it was read.
 func IfUnchanged() WriteOption {
-	return writeOption{"IfUnchanged", []string{"Delete"}, func(o *writeOptions) { o.ifUnchanged = true }}
+	return writeOption{"IfUnchanged", []string{"Delete"}, func(o *access.WriteOptions) { o.IfUnchanged = true }}
 }
 
 // Propagation says what a Delete does to the object's children.
 func Propagation(policy metav1.DeletionPropagation) WriteOption {
-	return writeOption{"Propagation", []string{"Delete"}, func(o *writeOptions) { o.propagation = policy }}
+	return writeOption{"Propagation", []string{"Delete"}, func(o *access.WriteOptions) { o.Propagation = policy }}
 }
 
 // GracePeriod says how long a deleted Pod has to stop, rounded up to whole seconds.
@@ -68,7 +80,7 @@ func GracePeriod(d time.Duration) WriteOption {
 	if d < 0 {
 		seconds = 1 // as the server takes it
 	}
-	return writeOption{"GracePeriod", []string{"Delete"}, func(o *writeOptions) { o.gracePeriod = &seconds }}
+	return writeOption{"GracePeriod", []string{"Delete"}, func(o *access.WriteOptions) { o.GracePeriod = &seconds }}
 }
 
 // Subresource directs a Get or a write at a subresource of the object of. The
@@ -83,33 +95,30 @@ func Subresource(of Object, name string) interface {
 	ReadOption
 	WriteOption
 } {
-	return subresource{of, name}
+	return subresource{Of: of, Name: name}
 }
 
-type subresource struct {
-	of   Object
-	name string
-}
+type subresource access.Subresource
 
 func (s subresource) check() error {
-	if isNil(s.of) || s.name == "" {
+	if object.IsNil(s.Of) || s.Name == "" {
 		return errors.New(`the Subresource option needs an object and a name, such as Subresource(pod, "status")`)
 	}
 	return nil
 }
 
-func (s subresource) applyToRead(o *readOptions) error {
-	if o.call != "Get" {
-		return fmt.Errorf("a subresource belongs to one object; use Get, not %s", o.call)
+func (s subresource) applyToRead(o *access.ReadOptions) error {
+	if o.Call != "Get" {
+		return fmt.Errorf("a subresource belongs to one object; use Get, not %s", o.Call)
 	}
-	o.subresource, o.live = s, true
+	o.Subresource, o.Live = access.Subresource(s), true
 	return s.check()
 }
 
-func (s subresource) applyToWrite(o *writeOptions) error {
-	if o.call == "Delete" {
+func (s subresource) applyToWrite(o *access.WriteOptions) error {
+	if o.Call == "Delete" {
 		return errors.New("a subresource cannot be deleted; to evict a Pod, Create an Eviction")
 	}
-	o.subresource = s
+	o.Subresource = access.Subresource(s)
 	return s.check()
 }

@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -54,14 +53,14 @@ func (a Admission[T]) mutate(ctx context.Context, req *Request, review *admissio
 	if err != nil {
 		return nil, err
 	}
-	before, err := contentOf(obj)
+	before, err := patch.Content(obj)
 	if err != nil {
 		return nil, err
 	}
 	if err := a.Default(ctx, req, obj); err != nil {
 		return nil, err
 	}
-	after, err := contentOf(obj)
+	after, err := patch.Content(obj)
 	if err != nil || reflect.DeepEqual(before, after) {
 		return nil, err
 	}
@@ -69,18 +68,7 @@ func (a Admission[T]) mutate(ctx context.Context, req *Request, review *admissio
 	if err := utiljson.Unmarshal(review.Object.Raw, &sent); err != nil {
 		return nil, err
 	}
-	return jsonPatch(sent, patch.Replay(before, after, sent, a.view))
-}
-
-// view returns content as T has it, or nil if it does not fit.
-func (a Admission[T]) view(content patch.Object) patch.Object {
-	data, _ := json.Marshal(content) // it was decoded from JSON
-	obj, err := a.decode(runtime.RawExtension{Raw: data})
-	if err != nil {
-		return nil
-	}
-	seen, _ := contentOf(obj)
-	return seen
+	return jsonPatch(sent, patch.Edit{Before: before, After: after, Type: patch.TypeOf(obj)}.Apply(sent))
 }
 
 func (a Admission[T]) validate(ctx context.Context, req *Request, review *admissionv1.AdmissionRequest) ([]byte, error) {
@@ -136,15 +124,6 @@ func storesContent(review *admissionv1.AdmissionRequest) bool {
 		unstructured.RemoveNestedField(metadata, name)
 	}
 	return !finalizers && !owners || len(changes) > 1 || len(metadata) > 0
-}
-
-// contentOf goes through JSON, so that the result shares nothing with obj.
-func contentOf(obj runtime.Object) (content patch.Object, err error) {
-	data, err := json.Marshal(obj)
-	if err == nil {
-		err = utiljson.Unmarshal(data, &content)
-	}
-	return content, err
 }
 
 // denial never takes its code from err, or a NotFound from a lookup would seem to be about the user's own object.

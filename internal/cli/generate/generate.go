@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/settle-k8s/settle/internal/cli/project"
-	"github.com/settle-k8s/settle/internal/engine/apply"
+	"github.com/settle-k8s/settle/internal/engine/intent"
 )
 
 // The parts of the base. Users' tests name the first two.
@@ -83,12 +83,12 @@ func Run(ctx context.Context, p *project.Project) (*Output, error) {
 // encode leaves out status, and the zero values that Go's types would add.
 func encode(objects []runtime.Object) (text []byte, err error) {
 	for _, obj := range objects {
-		intent, err := apply.Intent(obj, obj.GetObjectKind().GroupVersionKind())
+		fields, err := intent.Fields(obj, obj.GetObjectKind().GroupVersionKind())
 		if err != nil {
 			return nil, err
 		}
-		delete(intent.Object, "status")
-		document, err := yaml.Marshal(intent.Object)
+		delete(fields.Object, "status")
+		document, err := yaml.Marshal(fields.Object)
 		if err != nil {
 			return nil, err
 		}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/cluster/wire"
+	"github.com/settle-k8s/settle/internal/patch"
 )
 
 // Format returns what to ask the server for, to get whole objects of gvk.
@@ -48,7 +49,7 @@ func (c *Cache) Decode(obj wire.Object, gvk schema.GroupVersionKind, like runtim
 		if err := obj.Decode(gvk, typed); err != nil {
 			return nil, err
 		}
-		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+		content, err := patch.Content(typed)
 		return &unstructured.Unstructured{Object: content}, err
 	}
 	into := reflect.New(reflect.TypeOf(like).Elem()).Interface().(runtime.Object)

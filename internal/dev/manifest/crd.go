@@ -8,8 +8,9 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/settle-k8s/settle/internal/patch"
 )
 
 // SplitCRDs separates CustomResourceDefinitions from other objects, keeping their order.
@@ -33,7 +34,7 @@ func (a *applier) waitUntilServed(ctx context.Context, o Object) error {
 			return false, err
 		}
 		var crd apiextensionsv1.CustomResourceDefinition
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &crd); err != nil {
+		if err := patch.Into(live.Object, &crd); err != nil {
 			return false, err
 		}
 		established := false

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"runtime/debug"
 	"time"
 )
@@ -44,4 +45,13 @@ func Guard(ctx context.Context, f func() error) (stuck <-chan struct{}, err erro
 	case <-time.After(patience):
 		return done, Declare(Degraded, "Timeout", "still running %v after its context ended (%w); pass ctx to whatever blocks", patience, context.Cause(ctx))
 	}
+}
+
+// LogAttr logs err with its secrets masked, and a panic with its stack.
+func LogAttr(err error, mask func(string) string) slog.Attr {
+	message := slog.String("error", mask(err.Error()))
+	if panicked, ok := errors.AsType[*Panic](err); ok {
+		return slog.Group("", message, slog.String("stack", string(panicked.Stack)))
+	}
+	return message
 }

@@ -2,6 +2,7 @@ package outcome
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -166,4 +167,32 @@ func (j judge) soonest(errs []error) Verdict {
 		best.History.Conflicts = conflicts
 	}
 	return best
+}
+
+// StateOf returns the state of a pass that returns err.
+func StateOf(err error) State { return Judge(err, History{}, time.Second).State }
+
+// Split returns the errors that err joins, at any depth, or err alone.
+//
+//nolint:errorlint // errors.As would look inside a Declared error, whose meaning is its own.
+func Split(err error) (parts []error, joined bool) {
+	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
+		var errs []error
+		switch inner := inner.(type) {
+		case *Declared:
+			return []error{err}, false
+		case interface{ Unwrap() []error }:
+			errs = inner.Unwrap()
+		case utilerrors.Aggregate:
+			errs = inner.Errors()
+		default:
+			continue
+		}
+		for _, err := range errs {
+			more, _ := Split(err)
+			parts = append(parts, more...)
+		}
+		return parts, true
+	}
+	return []error{err}, false
 }

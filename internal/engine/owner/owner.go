@@ -1,4 +1,4 @@
-// Package owner records on a child whose it is.
+// Package owner defines what children and owners store about each other.
 //
 // Most children carry a controller reference. One that cannot (it is in another
 // namespace, or at cluster scope) or must not (it is to outlive its owner)
@@ -12,17 +12,27 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/settle-k8s/settle/internal/cluster/object"
 )
 
 // These names are stored in clusters and must never change.
 const (
-	Label      = "settle-k8s.github.io/owner-uid"
-	Annotation = "settle-k8s.github.io/owner"
+	Domain     = "settle-k8s.github.io"
+	Label      = Domain + "/owner-uid"
+	Annotation = Domain + "/owner"
 )
+
+// IsReserved reports whether a label or annotation is the runtime's.
+func IsReserved(key string) bool {
+	prefix, _, _ := strings.Cut(key, "/")
+	return strings.HasSuffix(prefix, "."+Domain) || key == Label || key == Annotation
+}
 
 // An Owner identifies the object that a child belongs to.
 type Owner struct {
@@ -33,39 +43,54 @@ type Owner struct {
 	UID        types.UID `json:"uid"`
 }
 
-func (o Owner) String() string {
-	return Describe(o.Kind, types.NamespacedName{Namespace: o.Namespace, Name: o.Name})
+// For returns obj, of kind, as an owner.
+func For(kind schema.GroupVersionKind, obj metav1.Object) Owner {
+	return Owner{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID()}
 }
 
-// Describe names an object as messages do: "Service shop/db", or "Node a".
-func Describe(kind string, key types.NamespacedName) string {
-	if key.Namespace == "" {
-		return kind + " " + key.Name
-	}
-	return kind + " " + key.String()
+// Key returns the owner's namespace and name.
+func (o Owner) Key() object.Key { return object.Key{Namespace: o.Namespace, Name: o.Name} }
+
+func (o Owner) String() string { return object.Describe(o.Kind, o.Key()) }
+
+// ID returns the part of the owner's identity that survives a restore from backup.
+func (o Owner) ID() ID {
+	return IDOf(schema.FromAPIVersionAndKind(o.APIVersion, o.Kind).GroupKind(), o.Key())
+}
+
+// An ID is an object's kind, namespace and name, as KIND.GROUP/NAMESPACE/NAME.
+type ID string
+
+// IDOf returns the ID of the object of kind at key.
+func IDOf(kind schema.GroupKind, key object.Key) ID {
+	return ID(kind.String() + "/" + key.Namespace + "/" + key.Name)
+}
+
+// Split is the inverse of IDOf.
+func (id ID) Split() (kind schema.GroupKind, key object.Key) {
+	kindText, rest, _ := strings.Cut(string(id), "/")
+	key.Namespace, key.Name, _ = strings.Cut(rest, "/")
+	return schema.ParseGroupKind(kindText), key
 }
 
 // A Marker is the content of the annotation.
 type Marker struct {
 	Owner
-	Child  string `json:"child"`
-	Retain bool   `json:"retain,omitempty"`
-}
-
-func identity(kind schema.GroupKind, child metav1.Object) string {
-	return kind.String() + "/" + child.GetNamespace() + "/" + child.GetName()
+	Child  ID   `json:"child"`
+	Retain bool `json:"retain,omitempty"`
 }
 
 // MarkerOf returns child's marker, if it has one that was made for it.
 func MarkerOf(kind schema.GroupKind, child metav1.Object) (m Marker, ok bool) {
 	text, ok := child.GetAnnotations()[Annotation]
-	if !ok || json.Unmarshal([]byte(text), &m) != nil || m.Child != identity(kind, child) {
+	if !ok || json.Unmarshal([]byte(text), &m) != nil || m.Child != IDOf(kind, object.KeyOf(child)) {
 		return Marker{}, false
 	}
 	return m, true
 }
 
-// Of returns who controls child, by reference or by marker.
+// Of returns who controls child, by reference or by marker. A reference does not
+// say whether its owner has a namespace, so the result then has none.
 func Of(kind schema.GroupKind, child metav1.Object) (Owner, bool) {
 	if ref := metav1.GetControllerOfNoCopy(child); ref != nil {
 		return Owner{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID}, true
@@ -117,13 +142,22 @@ func (o Owner) others(child metav1.Object) (refs []metav1.OwnerReference) {
 
 // Mark gives child a marker for o.
 func (o Owner) Mark(kind schema.GroupKind, child metav1.Object, retain bool) error {
-	text, err := json.Marshal(Marker{Owner: o, Child: identity(kind, child), Retain: retain})
+	text, err := json.Marshal(Marker{Owner: o, Child: IDOf(kind, object.KeyOf(child)), Retain: retain})
 	if err != nil {
 		return err
 	}
 	child.SetLabels(with(child.GetLabels(), Label, string(o.UID)))
 	child.SetAnnotations(with(child.GetAnnotations(), Annotation, string(text)))
 	return nil
+}
+
+// Unmark removes child's marker.
+func Unmark(child metav1.Object) {
+	labels, annotations := child.GetLabels(), child.GetAnnotations()
+	delete(labels, Label)
+	delete(annotations, Annotation)
+	child.SetLabels(labels)
+	child.SetAnnotations(annotations)
 }
 
 func with(m map[string]string, key, value string) map[string]string {

@@ -35,6 +35,16 @@ type Report struct {
 	Verdict    outcome.Verdict
 	Ready      *metav1.Condition // overrides the verdict's, if set
 	Generation int64             // that the pass reconciled
+	// Type, if set, is the one condition that a further controller keeps, in place of Ready and the rest.
+	Type string
+}
+
+// keeps reports whether conditions of conditionType are the report's to set and remove.
+func (r Report) keeps(conditionType string) bool {
+	if r.Type != "" {
+		return conditionType == r.Type
+	}
+	return slices.Contains(ownTypes(), outcome.State(conditionType))
 }
 
 // Conditions returns the list to save: the user's conditions as they left them in
@@ -45,7 +55,7 @@ func (r Report) Conditions(saved, current []metav1.Condition) []metav1.Condition
 	own := r.own(saved)
 	var result []metav1.Condition
 	for _, c := range slices.Concat(current, own) {
-		if slices.Contains(ownTypes(), outcome.State(c.Type)) && meta.FindStatusCondition(own, c.Type) == nil {
+		if r.keeps(c.Type) && meta.FindStatusCondition(own, c.Type) == nil {
 			continue
 		}
 		if before := meta.FindStatusCondition(saved, c.Type); before == nil || !equality.Semantic.DeepEqual(*before, c) {
@@ -61,8 +71,12 @@ func (r Report) Conditions(saved, current []metav1.Condition) []metav1.Condition
 	return result
 }
 
+func isType(text string) bool {
+	return len(validation.IsQualifiedName(text)) == 0 && len(text) <= maxType
+}
+
 func repairType(c *metav1.Condition) {
-	if len(validation.IsQualifiedName(c.Type)) > 0 || len(c.Type) > maxType {
+	if !isType(c.Type) {
 		c.Type, c.Message = "InvalidType", fmt.Sprintf("type %q must be one CamelCase word: %s", Cut(c.Type, 100), c.Message)
 	}
 }
@@ -71,6 +85,12 @@ func repairType(c *metav1.Condition) {
 func (r Report) own(saved []metav1.Condition) (own []metav1.Condition) {
 	v := r.Verdict
 	set := func(conditionType outcome.State, status metav1.ConditionStatus, reason, message string) {
+		if r.Type != "" {
+			if conditionType != outcome.Ready {
+				return
+			}
+			conditionType = outcome.State(r.Type)
+		}
 		meta.RemoveStatusCondition(&own, string(conditionType))
 		own = append(own, metav1.Condition{Type: string(conditionType), Status: status, Reason: reason, Message: message, ObservedGeneration: r.Generation})
 	}
@@ -78,7 +98,7 @@ func (r Report) own(saved []metav1.Condition) (own []metav1.Condition) {
 	case outcome.Ready:
 		set(outcome.Ready, metav1.ConditionTrue, v.Reason, v.Message)
 	case outcome.Conflict, outcome.Skipped:
-		own = slices.DeleteFunc(slices.Clone(saved), func(c metav1.Condition) bool { return !slices.Contains(ownTypes(), outcome.State(c.Type)) })
+		own = slices.DeleteFunc(slices.Clone(saved), func(c metav1.Condition) bool { return !r.keeps(c.Type) })
 		if !v.Quiet() {
 			set(outcome.Progressing, metav1.ConditionTrue, v.Reason, v.Message)
 		}

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/settle-k8s/settle/internal/patch"
 )
@@ -85,7 +87,10 @@ func UnstructuredConditions(u *unstructured.Unstructured) ([]metav1.Condition, e
 	var list struct {
 		Conditions []metav1.Condition `json:"conditions"`
 	}
-	err := runtime.DefaultUnstructuredConverter.FromUnstructured(rawConditions(u), &list)
+	data, err := json.Marshal(rawConditions(u))
+	if err == nil {
+		err = utiljson.Unmarshal(data, &list)
+	}
 	return list.Conditions, err
 }
 
@@ -113,11 +118,7 @@ func SetUnstructuredConditions(u *unstructured.Unstructured, conditions []metav1
 			old, _ := raw[at].(patch.Object)
 			maps.Copy(item, old)
 		}
-		known, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&c)
-		if err != nil {
-			return err
-		}
-		maps.Copy(item, known)
+		maps.Copy(item, patch.Copy(patch.Object{"condition": c})["condition"].(patch.Object)) // a Condition always encodes
 		items[i] = item
 	}
 	statusOf(u)["conditions"] = items

@@ -139,6 +139,13 @@ func recovery(key types.NamespacedName, id sourceID) Wake {
 	return Wake{Key: key, Link: Read, Change: cache.Change{Cache: id.cache, Kind: id.kind}}
 }
 
+// Knows reports whether uid is that of a key's object.
+func (t *Tracker) Knows(uid types.UID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.owners[uid] != nil
+}
+
 // Forget drops all that is known of an idle key, and releases its watches.
 func (t *Tracker) Forget(key types.NamespacedName) {
 	t.mu.Lock()

@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/settle-k8s/settle/internal/engine/apply"
+	"github.com/settle-k8s/settle/internal/engine/owner"
 	"github.com/settle-k8s/settle/internal/engine/status"
 	"github.com/settle-k8s/settle/internal/observe/redact"
 )
@@ -48,7 +48,7 @@ func isBookkeeping(path string) bool {
 		"metadata.managedFields", "metadata.resourceVersion", "metadata.generation":
 		return true
 	}
-	return strings.HasPrefix(path, "metadata.annotations["+apply.HashAnnotationPrefix)
+	return strings.HasPrefix(path, "metadata.annotations["+owner.HashPrefix) || strings.HasPrefix(path, "metadata.annotations["+owner.StampPrefix)
 }
 
 func compare(path string, steps []step, before, after any, found *[]difference) {

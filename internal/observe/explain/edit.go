@@ -8,10 +8,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/patch"
 )
 
 // An edit is a change, decoded.
@@ -46,7 +46,7 @@ func contentOf(s *store.Store, e *store.Entry) object {
 	if err != nil {
 		return nil
 	}
-	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj) // metadata always converts
+	content, _ := patch.Content(obj) // metadata always converts
 	return content
 }
 

@@ -2,13 +2,11 @@ package check
 
 import (
 	"encoding/json"
-	"errors"
 	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
@@ -89,8 +87,7 @@ func Create[T metav1.Object](r *Run, obj T) {
 	if reflect.ValueOf(obj).IsNil() {
 		r.Fatalf("Create was given a nil %T.", obj)
 	}
-	body := &unstructured.Unstructured{}
-	r.must("Encoding", kjson.Unmarshal(r.encode(obj), &body.Object))
+	body := &unstructured.Unstructured{Object: r.content(obj)}
 	body.SetGroupVersionKind(res.kind)
 	key := types.NamespacedName{Namespace: obj.GetNamespace()}
 	if key.Namespace == "" && res.namespaced {
@@ -112,22 +109,18 @@ func Edit[T metav1.Object](r *Run, key types.NamespacedName, change func(T)) {
 			break
 		}
 		obj := decode[T](r, live)
-		before := r.encode(obj)
+		before := r.content(obj)
 		change(obj)
-		if err = r.sendDifference(client, res, live, before, r.encode(obj)); !apierrors.IsConflict(err) {
+		edit := patch.Edit{Before: before, After: r.content(obj), Type: reflect.TypeOf(obj)}
+		if err = r.sendDifference(client, res, live, edit); !apierrors.IsConflict(err) {
 			break
 		}
 	}
 	r.must("Edit", err)
 }
 
-func (r *Run) sendDifference(client dynamic.ResourceInterface, res resource, live *unstructured.Unstructured, before, after []byte) error {
-	var from, to patch.Object
-	err := errors.Join(kjson.Unmarshal(before, &from), kjson.Unmarshal(after, &to))
-	if err != nil {
-		return err
-	}
-	fields := patch.Diff(from, to)
+func (r *Run) sendDifference(client dynamic.ResourceInterface, res resource, live *unstructured.Unstructured, edit patch.Edit) (err error) {
+	fields := patch.Diff(live.Object, edit.Apply(live.Object))
 	send := func(fields map[string]any, subresource ...string) error {
 		if len(fields) == 0 {
 			return nil
@@ -176,9 +169,15 @@ func (r *Run) client(res resource, key types.NamespacedName) dynamic.ResourceInt
 
 func decode[T metav1.Object](r *Run, obj *unstructured.Unstructured) T {
 	typed := reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T)
-	r.must("Decoding "+refOf(obj).String(), runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, typed))
+	r.must("Decoding "+refOf(obj).String(), kjson.Unmarshal(r.encode(obj.Object), typed))
 	typed.SetManagedFields(nil) // the simulator's world has none
 	return typed
+}
+
+// content is [patch.Content] for a type that need not be a runtime.Object.
+func (r *Run) content(obj metav1.Object) (content patch.Object) {
+	r.must("Encoding", kjson.Unmarshal(r.encode(obj), &content))
+	return content
 }
 
 func (r *Run) encode(value any) []byte {

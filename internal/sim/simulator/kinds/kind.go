@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/settle-k8s/settle/internal/patch"
 )
 
 // An Object has its k8s.io/api type if it is built in, and is unstructured otherwise.
@@ -31,7 +33,7 @@ func Unstructured(obj Object) (*unstructured.Unstructured, error) {
 	if u, ok := obj.(*unstructured.Unstructured); ok {
 		return u.DeepCopy(), nil
 	}
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	content, err := patch.Content(obj)
 	return &unstructured.Unstructured{Object: content}, err
 }
 

@@ -1,0 +1,63 @@
+// Package access reads and writes the objects of one cluster for a caller, who
+// may track the reads, fence the writes and record both.
+package access
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/settle-k8s/settle/internal/cluster"
+	"github.com/settle-k8s/settle/internal/cluster/object"
+	"github.com/settle-k8s/settle/internal/observe/redact"
+)
+
+// MaxConflicts is how often one call tries again on fresh data.
+const MaxConflicts = 10
+
+// A Client is safe for concurrent use if its Caller is.
+type Client struct {
+	Cluster  *cluster.Cluster
+	Operator string // the field manager of writes that name no other
+	DryRun   bool   // report each write, and store none
+	Caller   Caller
+	// Fence, if set, may refuse a write each time that it is about to be sent.
+	Fence func() error
+}
+
+// A Caller is who a Client works for: a pass, or [Standalone].
+type Caller interface {
+	// BeginRead may refuse a read, and may give it a tracker.
+	BeginRead(*Read) error
+	// Found is called with each object that the read finds.
+	Found(*Read, object.Object)
+	// EndRead is called once for each read, also one that could not begin.
+	EndRead(*Read)
+
+	// BeginWrite may refuse a request, and may give it a tracker.
+	BeginWrite(context.Context, *Write) error
+	// EndWrite is called once for each request that BeginWrite allowed. reply is
+	// nil unless the server returned an object.
+	EndWrite(wr *Write, reply object.Object)
+	// Refill is called before obj is overwritten with fresh, and may change fresh.
+	// stored says whether the server holds fresh.
+	Refill(obj, fresh object.Object, stored bool) error
+	// Unanswered takes a create that may still be committed.
+	Unanswered(UnansweredCreate)
+
+	Logger() *slog.Logger
+	// Secrets collects the values that must not appear in what the caller reports.
+	Secrets() *redact.Values
+}
+
+// Standalone is the Caller of reads and writes outside a pass. It remembers nothing.
+type Standalone struct{ Log *slog.Logger }
+
+func (Standalone) BeginRead(*Read) error                    { return nil }
+func (Standalone) Found(*Read, object.Object)               {}
+func (Standalone) EndRead(*Read)                            {}
+func (Standalone) BeginWrite(context.Context, *Write) error { return nil }
+func (Standalone) EndWrite(*Write, object.Object)           {}
+func (Standalone) Refill(_, _ object.Object, _ bool) error  { return nil }
+func (Standalone) Unanswered(UnansweredCreate)              {}
+func (s Standalone) Logger() *slog.Logger                   { return s.Log }
+func (Standalone) Secrets() *redact.Values                  { return &redact.Values{} }

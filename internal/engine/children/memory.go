@@ -1,0 +1,80 @@
+package children
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/settle-k8s/settle/internal/cluster"
+	"github.com/settle-k8s/settle/internal/engine/owner"
+)
+
+// Memory is what one pass leaves for the next about an owner's children. It saves
+// requests, and is otherwise safe to lose. The zero value is ready, and safe for concurrent use.
+type Memory struct {
+	mu    sync.Mutex
+	owner types.UID
+	memos map[uint64]memo // by the hash of the child's ID, which keeps this small
+
+	witnessDue time.Time // when to look at the witness again; zero before the first look
+	orphaning  bool      // a pass has seen the owner's orphan finalizer
+}
+
+// A memo is what is known of one child.
+type memo struct {
+	right    uint64 // the last version that was found right, with the intent
+	accepted uint64 // the fingerprint of the differences that are the server's doing
+	replicas int64  // of a child that was replaced, and is yet to be made again
+}
+
+// begin drops what is known of an earlier owner of the same name.
+func (m *Memory) begin(uid types.UID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.owner != uid {
+		m.owner, m.memos, m.witnessDue, m.orphaning = uid, nil, time.Time{}, false
+	}
+}
+
+// Clear drops everything, for an owner that has gone.
+func (m *Memory) Clear() { m.begin("") }
+
+// Empty reports whether there is nothing to keep.
+func (m *Memory) Empty() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.memos) == 0 && m.witnessDue.IsZero() && !m.orphaning
+}
+
+func memoKey(ref cluster.Ref) uint64 {
+	return xxhash.Sum64String(string(owner.IDOf(ref.Kind, ref.Key)))
+}
+
+func (m *Memory) get(ref cluster.Ref) memo {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.memos[memoKey(ref)]
+}
+
+func (m *Memory) set(ref cluster.Ref, known memo) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.memos == nil {
+		m.memos = map[uint64]memo{}
+	}
+	m.memos[memoKey(ref)] = known
+}
+
+// keepOnly drops the memos of children that are no longer wanted.
+func (m *Memory) keepOnly(wanted map[cluster.Ref]bool) {
+	keys := make(map[uint64]bool, len(wanted))
+	for ref := range wanted {
+		keys[memoKey(ref)] = true
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.memos, func(key uint64, _ memo) bool { return !keys[key] })
+}

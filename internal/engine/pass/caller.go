@@ -1,0 +1,124 @@
+package pass
+
+import (
+	"context"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/settle-k8s/settle/internal/cluster/object"
+	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/engine/access"
+	"github.com/settle-k8s/settle/internal/observe/explain"
+	"github.com/settle-k8s/settle/internal/observe/redact"
+)
+
+var _ access.Caller = (*Pass)(nil)
+
+// A failedRead is a read that did not give the pass what it asked for.
+type failedRead struct {
+	kind schema.GroupVersionKind
+	key  object.Key
+	err  error
+}
+
+// BeginRead makes the key depend on the read.
+func (p *Pass) BeginRead(read *access.Read) error {
+	if !read.Untracked {
+		read.Tracker = p.Run
+	}
+	return p.usable()
+}
+
+// Found keeps a Secret's values out of what the pass reports, and tells the children what it saw.
+func (p *Pass) Found(read *access.Read, obj object.Object) {
+	p.secrets.Add(obj)
+	if p.Children != nil {
+		p.Children.Found(read, obj)
+	}
+}
+
+// EndRead records the read.
+func (p *Pass) EndRead(read *access.Read) {
+	switch {
+	case read.Err != nil:
+		p.noteFailure(read.Kind, read.Err)
+	case !read.IsList && read.Found == 0:
+		p.mu.Lock()
+		p.missing = failedRead{kind: read.Kind, key: read.Key}
+		p.mu.Unlock()
+	}
+	if p.Children != nil {
+		p.Children.EndRead(read)
+	}
+	if p.Trace.Keeps() && !read.Kind.Empty() {
+		p.Trace.Read(describeRead(read))
+	}
+}
+
+func (p *Pass) noteFailure(kind schema.GroupVersionKind, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.failed = failedRead{kind: kind, err: err}
+}
+
+func describeRead(read *access.Read) explain.Dependency {
+	d := explain.Dependency{Verb: "get", Object: explain.RefTo(read.Kind, read.Key), Found: read.Found, Untracked: read.Tracker == nil}
+	if read.IsList {
+		d.Verb, d.Object.Namespace, d.Query = "list", read.Query.Namespace, describeQuery(read.Query)
+	}
+	if read.Err != nil {
+		d.Error = read.Err.Error()
+	}
+	return d
+}
+
+func describeQuery(q store.Query) string {
+	var parts []string
+	if q.Labels != nil && !q.Labels.Empty() {
+		parts = append(parts, "labels "+q.Labels.String())
+	}
+	if q.Owner != "" {
+		parts = append(parts, "owner "+string(q.Owner))
+	}
+	if q.Index != "" {
+		parts = append(parts, "index "+q.Index+"="+q.Value)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// BeginWrite has the write tracked, so that its echo does not wake the key.
+func (p *Pass) BeginWrite(ctx context.Context, wr *access.Write) error {
+	if p.Children != nil {
+		if err := p.Children.BeginWrite(ctx, wr); err != nil {
+			return err
+		}
+	}
+	wr.Tracker = p.Run
+	p.secrets.Add(wr.Object)
+	p.Trace.Writing(wr.Record.Object)
+	return nil
+}
+
+// EndWrite records the write.
+func (p *Pass) EndWrite(wr *access.Write, reply object.Object) {
+	p.secrets.Add(reply)
+	p.Trace.Wrote(wr.Record)
+	if p.Children != nil && !wr.DryRun && wr.Record.Result != explain.Failed {
+		p.Children.Wrote(wr, reply)
+	}
+}
+
+// Refill lets the pass's own object keep its unsaved changes.
+func (p *Pass) Refill(obj, fresh object.Object, stored bool) error {
+	if p.Primary == nil || p.Primary.Working != obj {
+		return nil
+	}
+	return p.Primary.Rebase(fresh, stored)
+}
+
+// Unanswered leaves the create for the key's next pass to resolve.
+func (p *Pass) Unanswered(create access.UnansweredCreate) { p.Memory.addUnanswered(create) }
+
+// Secrets returns the values that must not appear in what the pass reports.
+func (p *Pass) Secrets() *redact.Values { return p.secrets }

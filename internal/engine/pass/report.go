@@ -1,0 +1,82 @@
+package pass
+
+import (
+	"log/slog"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/settle-k8s/settle/internal/cluster/object"
+	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/engine/status"
+	"github.com/settle-k8s/settle/internal/observe/explain"
+)
+
+// Logger returns a logger with the controller, key and pass ID on each line.
+func (p *Pass) Logger() *slog.Logger {
+	if p.Key == (object.Key{}) {
+		return p.Controller.Log.With("pass", p.ID)
+	}
+	return p.Controller.Log.With("key", object.KeyText(p.Key), "pass", p.ID)
+}
+
+// Event emits an Event about the pass's object, or logs it if there is none.
+func (p *Pass) Event(eventType, reason, message string) {
+	reason, message = p.Mask(reason, message)
+	switch {
+	case eventType != corev1.EventTypeNormal && eventType != corev1.EventTypeWarning:
+		p.Logger().Error("An Event's type must be Normal or Warning", "type", eventType, "reason", reason, "message", message)
+	case p.Primary == nil:
+		p.Logger().Info(message, "type", eventType, "reason", reason)
+	default:
+		p.Controller.Operator.Events.Emit(p.Primary.Reference(), eventType, reason, message)
+	}
+}
+
+// Warn emits a warning Event.
+func (p *Pass) Warn(reason, message string) { p.Event(corev1.EventTypeWarning, reason, message) }
+
+// Mask hides the pass's secrets in a reason and its message. A valid reason is part of an API, and stays.
+func (p *Pass) Mask(reason, message string) (string, string) {
+	if masked := p.secrets.Text(reason); masked != reason && !status.IsReason(reason) {
+		reason = masked
+	}
+	return reason, p.secrets.Text(message)
+}
+
+// Judge returns the verdict on a result of the pass, and logs it.
+func (p *Pass) Judge(result error) outcome.Verdict {
+	if cause := p.interruption(); result != nil && cause != nil { // no failure of the object's, and not ours to retry
+		p.Logger().Info("The pass was interrupted", "cause", cause)
+		result = outcome.Declare(outcome.Skipped, "Interrupted", "%v", cause)
+	}
+	v := outcome.Judge(result, p.Memory.History, p.Controller.MaxBackoff)
+	v.Reason, v.Message = p.Mask(v.Reason, v.Message)
+	level := slog.LevelDebug
+	switch {
+	case v.State == outcome.Degraded:
+		level = slog.LevelError
+	case v.History.Failures > 0 && !v.Quiet():
+		level = slog.LevelWarn
+	}
+	if result != nil && p.Controller.Log.Enabled(p.outer, level) {
+		p.Logger().Log(p.outer, level, "The pass did not end Ready", "state", v.State, "reason", v.Reason, outcome.LogAttr(result, p.secrets.Text))
+	}
+	return v
+}
+
+// Subject is what a diagnosis of the pass is about.
+func (p *Pass) Subject() explain.Subject {
+	s := explain.Subject{Key: p.Key}
+	if p.Primary != nil {
+		s.UID = p.Primary.Owner.UID
+	}
+	return s
+}
+
+// Ending returns the last entry in the record of a pass that ended in v.
+func (p *Pass) Ending(v outcome.Verdict) explain.Ending {
+	return explain.Ending{
+		Verdict: v, Next: min(v.Retry, p.Recheck()), UID: p.Subject().UID, Secrets: p.secrets,
+		Counted: !p.retired && (v.State != outcome.Skipped || v.Reason == string(outcome.Skipped)),
+	}
+}

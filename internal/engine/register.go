@@ -1,0 +1,96 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/settle-k8s/settle/internal/cluster/object"
+	"github.com/settle-k8s/settle/internal/cluster/wire"
+	"github.com/settle-k8s/settle/internal/engine/controller"
+	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/observe/redact"
+)
+
+// AddController registers c.
+func (e *Engine) AddController(c controller.Controller) error {
+	r, err := controller.NewController(e.shared(), c)
+	if err != nil {
+		return err
+	}
+	return e.add(r, func() error { return e.lifecycles.Add(c.Lifecycle) })
+}
+
+// AddTask registers t.
+func (e *Engine) AddTask(t controller.Task) error {
+	r, err := controller.NewTask(e.shared(), t)
+	if err != nil {
+		return err
+	}
+	return e.add(r, func() error { return nil })
+}
+
+func (e *Engine) shared() controller.Shared {
+	shared := controller.Shared{Operator: e.Operator, Tracer: e.config.Tracer}
+	if e.leadership != nil {
+		shared.Elector = e.leadership.Elector
+	}
+	return shared
+}
+
+// add registers r, unless its name is taken or admit refuses it.
+func (e *Engine) add(r *controller.Runner, admit func() error) error {
+	return e.BeforeRun(r.Name, func() error {
+		if e.runner(r.Name) != nil {
+			return fmt.Errorf("a controller or task named %q is already registered; give this one another Name", r.Name)
+		}
+		if err := admit(); err != nil {
+			return err
+		}
+		r.Attach(e.recorder, e.metrics)
+		e.runners = append(e.runners, r)
+		return nil
+	})
+}
+
+// Go has Run call f in a goroutine of its own, on every replica or only while this one leads.
+func (e *Engine) Go(name string, f func(context.Context) error, asLeader bool) error {
+	if f == nil {
+		return fmt.Errorf("background function %q is nil; pass one", name)
+	}
+	run := f
+	if asLeader && e.leadership != nil {
+		run = func(ctx context.Context) error { return e.leadership.WhileLeading(ctx, f) }
+	}
+	return e.BeforeRun(name, func() error {
+		e.background = append(e.background, backgroundFunc{name, run})
+		return nil
+	})
+}
+
+// AddIndex files the objects of kind under what values makes of them, as like's Go type.
+func (e *Engine) AddIndex(kind schema.GroupVersionKind, like object.Object, name string, values func(object.Object) []string) error {
+	index := func(raw wire.Object) (found []string, err error) {
+		decoded, err := e.Cluster.Cache.Decode(raw, kind, like)
+		if err != nil {
+			return nil, err
+		}
+		obj := decoded.(object.Object)
+		key := object.KeyOf(obj)
+		if err = outcome.Recover(func() error { found = values(obj); return nil }); err != nil {
+			var secrets redact.Values
+			secrets.Add(obj)
+			e.Log.Error("An index function failed", "index", name, "kind", kind.Kind, "object", key.String(), outcome.LogAttr(err, secrets.Text))
+			return nil, fmt.Errorf("the function of index %q panicked; see the log", name)
+		}
+		return slices.Compact(slices.Sorted(slices.Values(found))), nil
+	}
+	return e.BeforeRun("index "+name, func() error {
+		if !e.Cluster.Cache.AddIndex(kind, name, index) {
+			return fmt.Errorf("%s already has an index named %q; give this one another Name", kind.Kind, name)
+		}
+		return nil
+	})
+}
