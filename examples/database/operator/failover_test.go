@@ -130,3 +130,16 @@ func TestBadSettingDoesNotCascade(t *testing.T) {
 		wantPrimary(r, 1, 1)
 	})
 }
+
+func TestLostStatusKeepsThePrimary(t *testing.T) {
+	play(t, func(r *settletest.Run) {
+		create(r, v1.DatabaseSpec{Members: 2})
+		settletest.Edit(r, named("db"), func(db *v1.Database) { db.Status.PrimaryMember, db.Status.Term = 1, 3 })
+		start(r)
+		settleReady(r)
+		settletest.Edit(r, named("db"), func(db *v1.Database) { db.Status = v1.DatabaseStatus{} })
+		r.Restart()
+		settleReady(r)
+		wantPrimary(r, 1, 3)
+	})
+}

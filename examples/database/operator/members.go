@@ -24,7 +24,7 @@ var memberScript string
 func statefulSet(db *v1.Database, credentials *corev1.Secret, settings map[string]string) *appsv1.StatefulSet {
 	socket := corev1.Volume{Name: "socket", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
 	return &appsv1.StatefulSet{
-		ObjectMeta: metav1.ObjectMeta{Name: db.Name, Labels: labelsOf(db)},
+		ObjectMeta: metav1.ObjectMeta{Name: db.Name, Labels: labelsOf(db), Annotations: origin(db)},
 		Spec: appsv1.StatefulSetSpec{
 			Replicas:    new(replicas(db)),
 			ServiceName: db.Name,

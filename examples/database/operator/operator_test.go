@@ -37,6 +37,7 @@ func TestDatabase(t *testing.T) {
 		"upgrade":    testUpgradeAndRestore,
 		"failover":   testFailover,
 		"migrations": testMigrations,
+		"recovery":   testClusterRestore,
 	} {
 		t.Run(name, func(t *testing.T) { test(newEnv(t, cluster)) })
 	}

@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -64,24 +63,6 @@ func reconcile(ctx context.Context, sp *settle.Pass, db *v1.Database) error {
 }
 
 func (p *pass) key(name string) settle.Key { return settle.Key{Namespace: p.db.Namespace, Name: name} }
-
-// begin restores a new Database, if it asks for that, and chooses its first version.
-// It needs no checkpoint, since the StatefulSet shows that both have been done.
-func (p *pass) begin(ctx context.Context) error {
-	var running string
-	switch sts, err := settle.Get[*appsv1.StatefulSet](ctx, p.Pass, settle.KeyOf(p.db)); {
-	case err == nil && metav1.IsControlledBy(sts, p.db):
-		running = sts.Spec.Template.Labels[versionLabel]
-	case err != nil && !apierrors.IsNotFound(err):
-		return err
-	case p.db.Spec.Restore != nil:
-		if err := p.restore(ctx); err != nil {
-			return err
-		}
-	}
-	p.db.Status.Version = cmp.Or(running, p.db.Spec.Version)
-	return nil
-}
 
 // commit saves the status, and only then has the members follow it.
 func (p *pass) commit(ctx context.Context) error {

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/settle-k8s/settle/examples/database/api/v1"
 	"github.com/settle-k8s/settle/settletest"
@@ -62,5 +63,21 @@ func TestRestoreSaysWhatBlocksIt(t *testing.T) {
 		heal()
 		settletest.Delete[*batchv1.Job](r, named("db-restore"))
 		settleReady(r)
+	})
+}
+
+func TestRestoreIsNotSkippedForOrphanedMembers(t *testing.T) {
+	play(t, func(r *settletest.Run) {
+		start(r)
+		leaveClaim(r, "gone", "gone-backups")
+		create(r, v1.DatabaseSpec{})
+		settleReady(r)
+		settletest.Edit(r, named("db"), func(db *v1.Database) { db.Finalizers = append(db.Finalizers, metav1.FinalizerOrphanDependents) })
+		settletest.Delete[*v1.Database](r, named("db"))
+		r.Settle()
+
+		settletest.FailWorkload[*batchv1.Job](r, named("db-restore")) // as restore.sh does on a volume that is in use
+		create(r, v1.DatabaseSpec{Restore: &v1.RestoreSource{Database: "gone"}})
+		settleAs(r, "Blocked", "RestoreFailed")
 	})
 }

@@ -309,3 +309,14 @@ func (s *story) refuseToStart() {
 	s.wantRefusal(memberPod(s.db, 0), "the Database is not new") // since the term says so
 	s.wantRefusal(memberPod(s.db, 1), "this volume is the primary's")
 }
+
+// QueryAfter runs the Jobs of the Database "db" against a new PostgreSQL, and then a query.
+func QueryAfter(t *testing.T, jobs []*batchv1.Job, query string) string {
+	s := &story{kubelet: newKubelet(t), db: newDatabase("db")}
+	s.password = "secret"
+	s.primary = s.startReady(memberPod(s.db, 0))
+	for _, job := range jobs {
+		harness.Must(t, s.run(jobPod(job)))
+	}
+	return s.sql(s.primary, query)
+}
