@@ -15,10 +15,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 const (
@@ -33,8 +33,8 @@ type freeze func(e *env) settle.Object
 // createAtClusterScope creates an object that would outlive the test's namespace, and deletes it with the test.
 func createAtClusterScope(e *env, manifest string) settle.Object {
 	e.Helper()
-	obj := create(e, untyped(e, manifest))
-	e.Cleanup(func() { _ = e.user.Delete(context.Background(), obj) })
+	obj := harness.Create(e, untyped(e, manifest))
+	e.Cleanup(func() { _ = e.User.Delete(context.Background(), obj) })
 	return obj
 }
 
@@ -88,20 +88,20 @@ func TestDeniedUpdateDeletesNothingAndHeals(t *testing.T) {
 			controller.MaxBackoff = 2 * time.Second
 			o := settled(e, controller)
 			original, obstacle := current(e, child), c.freeze(e)
-			e.eventually(func() error {
-				probe := []byte(`{"metadata":{"labels":{"tier":"probe"}}}`)
-				return says(fmt.Sprint(e.user.Patch(e.ctx, afresh(child), types.MergePatchType, probe, settle.DryRun())), freezeWords)
+			e.Eventually(func() error {
+				const probe = `{"metadata":{"labels":{"tier":"probe"}}}`
+				return harness.Says(e.TryPatch(afresh(child), probe, settle.DryRun()), freezeWords)
 			})
 
 			resize(e, 1)
 			catchUp(e, o, specimen(e, aWidget))
-			e.ok(survive(e, original))
+			e.OK(survive(e, original))
 			e.awaitCondition("w", "Blocked", metav1.ConditionTrue, "Denied", freezeWords)
 
-			e.ok(e.user.Delete(e.ctx, obstacle)) // which wakes nothing
+			e.Delete(obstacle) // which wakes nothing
 			e.awaitReady("w")
-			e.ok(survive(e, original))
-			e.ok(holds(e, child, "{.metadata.labels.tier}", "new"))
+			e.OK(survive(e, original))
+			e.OK(holds(e, child, "{.metadata.labels.tier}", "new"))
 		})
 	}
 }

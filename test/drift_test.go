@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // A drift is somebody's edit to a child, and what a JSONPath template prints once that is repaired.
@@ -24,9 +25,9 @@ func (d drift) isRepaired(e *env, opts ...settle.EnsureOption) {
 	original := current(e, child)
 	edit(e, child, `{metadata: {labels: {theirs: kept}}}`)
 	edit(e, child, d.edit)
-	e.eventually(func() error { return holds(e, child, d.template, d.want) })
+	e.Eventually(func() error { return holds(e, child, d.template, d.want) })
 	staysQuiet(e, o)
-	e.ok(errors.Join(survive(e, original), holds(e, child, d.template, d.want), holds(e, child, "{.metadata.labels.theirs}", "kept")))
+	e.OK(errors.Join(survive(e, original), holds(e, child, d.template, d.want), holds(e, child, "{.metadata.labels.theirs}", "kept")))
 }
 
 const (
@@ -112,14 +113,14 @@ func TestSecretKeyOverwrittenThroughStringDataIsRepaired(t *testing.T) {
 			controller := intending(nil, child)
 			o := settled(e, controller)
 			if down {
-				e.ok(o.stop())
+				e.OK(o.Stop())
 			}
 			theirs := asJSON(e, `{apiVersion: v1, kind: Secret, metadata: {name: child}, stringData: {value: evil, theirs: kept}}`)
-			e.ok(e.user.Patch(e.ctx, afresh(child), types.ApplyYAMLPatchType, theirs))
+			e.OK(e.User.Patch(e.Context(), afresh(child), types.ApplyYAMLPatchType, theirs))
 			if down {
 				o = restarted(e, o, controller)
 			}
-			e.eventually(func() error { return holds(e, child, "{.data}", `{"theirs":"a2VwdA==","value":"b3Vycw=="}`) }) // kept, ours
+			e.Eventually(func() error { return holds(e, child, "{.data}", `{"theirs":"a2VwdA==","value":"b3Vycw=="}`) }) // kept, ours
 			staysQuiet(e, o)
 		})
 	}
@@ -131,16 +132,16 @@ func TestAggregatedRulesAreLeftToTheAggregator(t *testing.T) {
 	controller := intending(nil, child)
 	o := settled(e, controller)
 	o.ClearLog()
-	create(e, specimen(e, aClusterRole, `{metadata: {name: NAMESPACE-part, labels: {aggregate: NAMESPACE}}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`))
-	e.eventually(func() error {
-		cached, err := settle.Get[*rbacv1.ClusterRole](e.ctx, o.Client(), settle.Key{Name: e.ns})
-		return errors.Join(err, equal("has seen the rules", err == nil && len(cached.Rules)+len(storedWrites(o, "clusterroles")) > 0, true))
+	harness.Create(e, specimen(e, aClusterRole, `{metadata: {name: NAMESPACE-part, labels: {aggregate: NAMESPACE}}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`))
+	e.Eventually(func() error {
+		cached, err := settle.Get[*rbacv1.ClusterRole](e.Context(), o.Client(), settle.Key{Name: e.NS})
+		return errors.Join(err, harness.Equal("has seen the rules", err == nil && len(cached.Rules)+len(storedWrites(o, "clusterroles")) > 0, true))
 	})
 	o.rerun("w")
-	e.ok(equal("writes", fmt.Sprint(storedWrites(o, "clusterroles")), "[]"))
+	e.OK(harness.Equal("writes", fmt.Sprint(storedWrites(o, "clusterroles")), "[]"))
 
 	o = restarted(e, o, controller)
-	e.ok(equal("writes after a restart", fmt.Sprint(storedWrites(o, "clusterroles")), "[]"))
+	e.OK(harness.Equal("writes after a restart", fmt.Sprint(storedWrites(o, "clusterroles")), "[]"))
 	staysQuiet(e, o)
-	e.ok(holds(e, child, "{.rules[*].resources}", `["pods"]`))
+	e.OK(holds(e, child, "{.rules[*].resources}", `["pods"]`))
 }

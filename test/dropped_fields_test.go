@@ -6,9 +6,9 @@ import (
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestDroppedFieldGoesWhoeverWroteItFirst(t *testing.T) {
@@ -31,7 +31,7 @@ func TestDroppedFieldGoesWhoeverWroteItFirst(t *testing.T) {
 				e := newEnv(t)
 				child := specimen(e, c.child, c.dropped)
 				if history == "adopted" {
-					create(e, afresh(child))
+					harness.Create(e, afresh(child))
 				}
 				controller := intending(ensureOptions{settle.Adopt()}, child, specimen(e, c.child))
 				o := settled(e, controller)
@@ -39,7 +39,7 @@ func TestDroppedFieldGoesWhoeverWroteItFirst(t *testing.T) {
 				case "managedFields reset":
 					edit(e, child, `{metadata: {managedFields: [{}]}}`)
 				case "applied by another too":
-					e.ok(e.user.Apply(e.ctx, afresh(child)))
+					e.OK(e.User.Apply(e.Context(), afresh(child)))
 				}
 				edit(e, child, `{metadata: {labels: {theirs: kept}}}`)
 				o = restarted(e, o, controller) // so that only what is stored can tell
@@ -47,7 +47,7 @@ func TestDroppedFieldGoesWhoeverWroteItFirst(t *testing.T) {
 
 				resize(e, 1)
 				e.awaitReady("w")
-				e.ok(errors.Join(holds(e, child, c.template, c.want), holds(e, child, "{.metadata.labels.theirs}", "kept"), survive(e, original)))
+				e.OK(errors.Join(holds(e, child, c.template, c.want), holds(e, child, "{.metadata.labels.theirs}", "kept"), survive(e, original)))
 				staysQuiet(e, o)
 			})
 		}
@@ -59,11 +59,11 @@ func TestFieldDroppedWhileManagedFieldsAreLostGoes(t *testing.T) {
 	child := specimen(e, aConfigMap, `{data: {dropped: x}}`)
 	controller := intending(nil, child, specimen(e, aConfigMap))
 	o := settled(e, controller)
-	e.ok(o.stop())
+	e.OK(o.Stop())
 	edit(e, child, `{metadata: {managedFields: [{}]}, data: {theirs: kept}}`)
 	resize(e, 1)
 	staysQuiet(e, restarted(e, o, controller))
-	e.ok(holds(e, child, "{.data}", `{"theirs":"kept","value":"ours"}`))
+	e.OK(holds(e, child, "{.data}", `{"theirs":"kept","value":"ours"}`))
 }
 
 // The server copies it to the deprecated serviceAccount, and back.
@@ -73,7 +73,7 @@ func TestDroppedServiceAccountNameGoes(t *testing.T) {
 	o := settled(e, intending(nil, child, specimen(e, aDeployment)))
 	resize(e, 1)
 	e.awaitReady("w")
-	e.ok(holds(e, child, "{"+podPath+"['serviceAccountName', 'serviceAccount']}", ""))
+	e.OK(holds(e, child, "{"+podPath+"['serviceAccountName', 'serviceAccount']}", ""))
 	staysQuiet(e, o)
 }
 
@@ -95,13 +95,13 @@ func TestServiceThatStopsBeingHeadless(t *testing.T) {
 		e.awaitCondition("w", "Stalled", metav1.ConditionTrue, "ImmutableField", "spec.clusterIP")
 		resize(e, 0)
 		staysQuiet(e, o)
-		e.ok(survive(e, original))
+		e.OK(survive(e, original))
 	})
 	t.Run("is replaced on request", func(t *testing.T) {
 		e := newEnv(t)
 		o, _, original := run(e, settle.Replace())
 		staysQuiet(e, o)
-		e.ok(equal("headless", printed(e, current(e, original), "{.spec.clusterIP}") == "None", false))
+		e.OK(harness.Equal("headless", printed(e, current(e, original), "{.spec.clusterIP}") == "None", false))
 	})
 }
 
@@ -113,18 +113,18 @@ func TestBoolThatGoesFromTrueToFalseStaysFalse(t *testing.T) {
 	o := settled(e, controller, lamps)
 	resize(e, 1)
 	e.awaitReady("w")
-	e.ok(holds(e, child, "{.spec.lit}", "false"))
+	e.OK(holds(e, child, "{.spec.lit}", "false"))
 
 	o = restarted(e, o, controller, lamps)
 	resize(e, 2)
 	staysQuiet(e, o)
-	e.ok(holds(e, child, "{.spec.lit} {.spec.color}", "false red"))
+	e.OK(holds(e, child, "{.spec.lit} {.spec.color}", "false red"))
 
-	e.patch(current(e, child), `{"spec":{"lit":true}}`)
-	e.eventually(func() error { return holds(e, child, "{.spec.lit}", "false") })
+	e.Patch(current(e, child), `{"spec":{"lit":true}}`)
+	e.Eventually(func() error { return holds(e, child, "{.spec.lit}", "false") })
 	resize(e, 0)
 	e.awaitReady("w")
-	e.ok(holds(e, child, "{.spec.lit}", "true"))
+	e.OK(holds(e, child, "{.spec.lit}", "true"))
 }
 
 func TestReplicasStayWhenTheyAreLeftToAnAutoscaler(t *testing.T) {
@@ -144,12 +144,12 @@ func TestReplicasStayWhenTheyAreLeftToAnAutoscaler(t *testing.T) {
 			for _, size := range []int{1, 2} {
 				resize(e, size)
 				staysQuiet(e, o)
-				e.ok(holds(e, child, count, "10"))
+				e.OK(holds(e, child, count, "10"))
 			}
 
-			e.ok(e.user.Patch(e.ctx, &autoscalingv1.Scale{}, types.MergePatchType, []byte(`{"spec":{"replicas":4}}`), settle.Subresource(child, "scale")))
+			e.Patch(&autoscalingv1.Scale{}, `{"spec":{"replicas":4}}`, settle.Subresource(child, "scale"))
 			catchUp(e, o, child)
-			e.ok(holds(e, child, count, "4"))
+			e.OK(holds(e, child, count, "4"))
 		})
 	}
 }

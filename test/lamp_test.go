@@ -33,7 +33,7 @@ func lampKind() schema.GroupVersionKind {
 }
 
 func lamp(e *env, spec LampSpec) *Lamp {
-	l := &Lamp{ObjectMeta: e.meta("child"), Spec: spec}
+	l := &Lamp{ObjectMeta: e.Meta("child"), Spec: spec}
 	l.SetGroupVersionKind(lampKind())
 	return l
 }
@@ -42,7 +42,9 @@ func lamp(e *env, spec LampSpec) *Lamp {
 func installLamps(e *env) func(*settle.Options) {
 	e.Helper()
 	crd, err := manifest.Read("testdata/lamps.yaml")
-	e.ok(err)
-	e.ok(manifest.Apply(e.ctx, e.cluster.Config(), crd))
-	return func(o *settle.Options) { o.Scheme.AddKnownTypeWithName(lampKind(), &Lamp{}) }
+	e.OK(err)
+	e.OK(manifest.Apply(e.Context(), e.Config, crd))
+	scheme := widgetScheme(e.T)
+	scheme.AddKnownTypeWithName(lampKind(), &Lamp{})
+	return func(o *settle.Options) { o.Scheme = scheme }
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestChildOfAnEarlierReleaseGoesWithItsOwner(t *testing.T) {
@@ -30,7 +31,7 @@ func TestChildOfAnEarlierReleaseGoesWithItsOwner(t *testing.T) {
 			}
 			restarted(e, o, controller, caching)
 			deleteOwner(e, metav1.DeletePropagationBackground)
-			awaitGone[*Widget](e, e.key("w"))
+			harness.AwaitGone[*Widget](e, e.Key("w"))
 			awaitDeleted(e, originals...)
 		})
 	}
@@ -39,21 +40,21 @@ func TestChildOfAnEarlierReleaseGoesWithItsOwner(t *testing.T) {
 func TestChildOfAReleasedOwnerGoesWithIt(t *testing.T) {
 	e := newEnv(t)
 	controller, caching, children := outOfReach(e)
-	var finalized tally
+	var finalized harness.Tally
 	controller.Finalize = countInto(&finalized)
 	controller.Manages = func(_ context.Context, _ settle.Reader, w *Widget) (bool, error) { return w.Spec.Mode == "", nil }
 	o := settled(e, controller, caching)
 	originals := currentOfEach(e, children...)
 
 	edit(e, specimen(e, aWidget), `{spec: {mode: theirs}}`)
-	e.eventually(func() error { return equal("calls of Finalize", finalized.of("w"), 1) })
-	e.ok(o.stop())
-	e.ok(survive(e, originals...))
+	e.Eventually(func() error { return harness.Equal("calls of Finalize", finalized.Of("w"), 1) })
+	e.OK(o.Stop())
+	e.OK(survive(e, originals...))
 
 	e.operator(caching).widgets(controller).start()
 	deleteOwner(e, metav1.DeletePropagationBackground)
-	awaitGone[*Widget](e, e.key("w"))
+	harness.AwaitGone[*Widget](e, e.Key("w"))
 	awaitDeleted(e, originals...)
 	// By now, what Finalize would clean up may be the new controller's.
-	e.ok(equal("calls of Finalize", finalized.of("w"), 1))
+	e.OK(harness.Equal("calls of Finalize", finalized.Of("w"), 1))
 }

@@ -3,6 +3,8 @@ package test
 import (
 	"errors"
 	"testing"
+
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestLegalChangeClearsTheLeftoverThatClashesWithIt(t *testing.T) {
@@ -44,9 +46,9 @@ func TestLegalChangeClearsTheLeftoverThatClashesWithIt(t *testing.T) {
 
 			resize(e, 1)
 			e.awaitReady("w")
-			e.ok(errors.Join(holds(e, child, c.template, c.want), survive(e, original)))
+			e.OK(errors.Join(holds(e, child, c.template, c.want), survive(e, original)))
 			staysQuiet(e, o)
-			e.ok(equal("generations that the change took", current(e, child).GetGeneration()-original.GetGeneration(), 1))
+			e.OK(harness.Equal("generations that the change took", current(e, child).GetGeneration()-original.GetGeneration(), 1))
 		})
 	}
 }

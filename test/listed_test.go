@@ -9,6 +9,7 @@ import (
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestEnsureDoesNotOverwriteWhatAListDidNotShow(t *testing.T) {
@@ -46,12 +47,12 @@ func TestEnsureDoesNotOverwriteWhatAListDidNotShow(t *testing.T) {
 			})
 			write := o.Once(faults.Match{Verb: faults.Write, Resource: "secrets"}, faults.Block())
 			o.start()
-			receive(e, write.Hit())
-			create(e, first) // as another process would
+			harness.Receive(e, write.Hit())
+			harness.Create(e, first) // as another process would
 			write.Lift()
 
 			e.awaitReady("w")
-			e.ok(equal("password", string(await[*corev1.Secret](e, e.key("child"), nil).Data["value"]), "first"))
+			e.OK(harness.Equal("password", string(harness.Await[*corev1.Secret](e, e.Key("child"), nil).Data["value"]), "first"))
 		})
 	}
 }

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // These tests race the real garbage collector, which removes the orphan finalizer at once.
@@ -22,7 +23,7 @@ const ourFinalizer = "operator.settle-k8s.github.io/widget"
 // outOfReach returns a controller, its option, and its children, which no owner reference can reach.
 // It ensures them while the widget's size is zero.
 func outOfReach(e *env) (settle.Controller[*Widget], func(*settle.Options), []settle.Object) {
-	away := e.namespace()
+	away := e.NewNamespace()
 	children := []settle.Object{specimen(e, aConfigMap, placedIn(away)), specimen(e, aClusterRole)}
 	return settle.Controller[*Widget]{Owns: children, Reconcile: func(ctx context.Context, p *settle.Pass, w *Widget) (err error) {
 		if w.Spec.Size == 0 {
@@ -35,7 +36,7 @@ func outOfReach(e *env) (settle.Controller[*Widget], func(*settle.Options), []se
 func TestManyOwnersOrphanedAtOnceKeepTheirChildren(t *testing.T) {
 	const owners = 30
 	e := newEnv(t)
-	away := e.namespace()
+	away := e.NewNamespace()
 	controller := ownsConfig(func(ctx context.Context, p *settle.Pass, w *Widget) error {
 		return p.Ensure(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: away, Name: w.Name, Labels: map[string]string{"app": "a"}}})
 	})
@@ -52,11 +53,11 @@ func TestManyOwnersOrphanedAtOnceKeepTheirChildren(t *testing.T) {
 		e.awaitReady(w.Name)
 	}
 	for _, w := range widgets {
-		e.ok(e.user.Delete(e.ctx, w, settle.Propagation(metav1.DeletePropagationOrphan)))
+		e.OK(e.User.Delete(e.Context(), w, settle.Propagation(metav1.DeletePropagationOrphan)))
 	}
-	e.eventually(func() error { return listed[*Widget](e, e.user, "", settle.InNamespace(e.ns)) })
-	left, err := settle.List[*corev1.ConfigMap](e.ctx, e.user, settle.InNamespace(away), matching("app", "a"))
-	e.ok(errors.Join(err, equal("children left", len(left), owners)))
+	e.Eventually(func() error { return listed[*Widget](e, e.User, "", settle.InNamespace(e.NS)) })
+	left, err := settle.List[*corev1.ConfigMap](e.Context(), e.User, settle.InNamespace(away), matching("app", "a"))
+	e.OK(errors.Join(err, harness.Equal("children left", len(left), owners)))
 }
 
 func TestOwnerOrphanedDuringASlowPassKeepsItsChildren(t *testing.T) {
@@ -77,14 +78,14 @@ func TestOwnerOrphanedDuringASlowPassKeepsItsChildren(t *testing.T) {
 	o := settled(e, controller, caching)
 	originals := currentOfEach(e, children...)
 	edit(e, specimen(e, aWidget), `{spec: {mode: slow}}`)
-	receive(e, entered)
+	harness.Receive(e, entered)
 
 	deleteOwner(e, metav1.DeletePropagationOrphan)
 	awaitFinalizers(e, "w", ourFinalizer)
-	sees(o, await[*Widget](e, e.key("w"), nil))
+	harness.Sees(o, harness.Await[*Widget](e, e.Key("w"), nil))
 	close(proceed)
-	awaitGone[*Widget](e, e.key("w"))
-	e.ok(survive(e, originals...))
+	harness.AwaitGone[*Widget](e, e.Key("w"))
+	e.OK(survive(e, originals...))
 }
 
 func TestDeletionWhileTheOperatorIsDownKeepsItsPropagation(t *testing.T) {
@@ -92,19 +93,19 @@ func TestDeletionWhileTheOperatorIsDownKeepsItsPropagation(t *testing.T) {
 		t.Run(string(policy), func(t *testing.T) {
 			e := newEnv(t)
 			controller, caching, children := outOfReach(e)
-			e.ok(settled(e, controller, caching).stop())
+			e.OK(settled(e, controller, caching).Stop())
 			originals := currentOfEach(e, children...)
 			deleteOwner(e, policy)
 			awaitFinalizers(e, "w", ourFinalizer)
 
 			e.operator(caching).widgets(controller).start()
-			awaitGone[*Widget](e, e.key("w"))
+			harness.AwaitGone[*Widget](e, e.Key("w"))
 			if policy == metav1.DeletePropagationOrphan {
-				e.ok(survive(e, originals...))
+				e.OK(survive(e, originals...))
 			} else {
 				awaitDeleted(e, originals...)
 			}
-			e.eventually(func() error { return listed[*appsv1.ControllerRevision](e, e.user, "", settle.InNamespace(e.ns)) })
+			e.Eventually(func() error { return listed[*appsv1.ControllerRevision](e, e.User, "", settle.InNamespace(e.NS)) })
 		})
 	}
 }
@@ -123,18 +124,18 @@ func TestOrphanGoesBackToASuccessorOnlyIfThatEnsuresIt(t *testing.T) {
 	o := settled(e, controller, caching)
 	originals := currentOfEach(e, append([]settle.Object{near}, children...)...)
 	deleteOwner(e, metav1.DeletePropagationOrphan)
-	awaitGone[*Widget](e, e.key("w"))
+	harness.AwaitGone[*Widget](e, e.Key("w"))
 
 	// A successor that does not want them neither prunes nor collects them.
 	e.widget("w", WidgetSpec{Size: 1})
 	staysQuiet(e, o)
 	deleteOwner(e, metav1.DeletePropagationForeground)
-	awaitGone[*Widget](e, e.key("w"))
-	e.ok(survive(e, originals...))
+	harness.AwaitGone[*Widget](e, e.Key("w"))
+	e.OK(survive(e, originals...))
 
 	e.widget("w", WidgetSpec{})
 	staysQuiet(e, o)
-	e.ok(survive(e, originals...))
+	e.OK(survive(e, originals...))
 	deleteOwner(e, metav1.DeletePropagationBackground)
 	awaitDeleted(e, originals...)
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestPassThatFailsForWantOfSomethingPrunesNothing(t *testing.T) {
@@ -52,19 +53,19 @@ func TestPassThatFailsForWantOfSomethingPrunesNothing(t *testing.T) {
 				}
 				return ensureEach(ctx, p, children...)
 			}
-			create(e, afresh(settings))
+			harness.Create(e, afresh(settings))
 			o := settled(e, settle.Controller[*Widget]{Owns: children, Reconcile: func(ctx context.Context, p *settle.Pass, w *Widget) error {
 				return errors.Join(storage(ctx, p, w), p.Prune(ctx))
 			}})
 			originals := currentOfEach(e, children...)
 
-			e.ok(e.user.Delete(e.ctx, afresh(settings)))
+			e.Delete(afresh(settings))
 			awaitState(e, "w", c.state)
 			o.rerun("w")
-			e.ok(survive(e, originals...))
-			create(e, afresh(settings))
+			e.OK(survive(e, originals...))
+			harness.Create(e, afresh(settings))
 			staysQuiet(e, o)
-			e.ok(survive(e, originals...))
+			e.OK(survive(e, originals...))
 		})
 	}
 }
@@ -74,7 +75,7 @@ func TestPassThatToleratesAnAbsenceStillPrunes(t *testing.T) {
 	settings := e.configMap("settings", "")
 	children := []settle.Object{specimen(e, aClaim), specimen(e, aSecret)}
 	settled(e, settle.Controller[*Widget]{Owns: children, Reconcile: func(ctx context.Context, p *settle.Pass, _ *Widget) error {
-		_, err := settle.Get[*corev1.ConfigMap](ctx, p, e.key("settings"))
+		_, err := settle.Get[*corev1.ConfigMap](ctx, p, e.Key("settings"))
 		switch {
 		case apierrors.IsNotFound(err):
 			err = nil
@@ -84,7 +85,7 @@ func TestPassThatToleratesAnAbsenceStillPrunes(t *testing.T) {
 		return errors.Join(err, p.Prune(ctx))
 	}})
 	originals := currentOfEach(e, children...)
-	e.ok(e.user.Delete(e.ctx, settings))
+	e.Delete(settings)
 	awaitDeleted(e, originals...)
 	e.awaitReady("w")
 }
@@ -108,7 +109,7 @@ func TestOptionalKindThatIsNotInstalledDoesNotStopPruning(t *testing.T) {
 			settled(e, settle.Controller[*Widget]{
 				Owns: []settle.Object{child, monitor},
 				Reconcile: func(ctx context.Context, p *settle.Pass, w *Widget) error {
-					if err := equal("reason", settle.ReasonOf(use(ctx, p, monitor)), "KindNotInstalled"); err != nil {
+					if err := harness.Equal("reason", settle.ReasonOf(use(ctx, p, monitor)), "KindNotInstalled"); err != nil {
 						return err
 					}
 					return rest.Reconcile(ctx, p, w)
@@ -125,10 +126,10 @@ func TestOptionalKindThatIsNotInstalledDoesNotStopPruning(t *testing.T) {
 // The operator may not keep ControllerRevisions either, as under the RBAC rules of the first release.
 func TestOwnedKindThatIsNotGrantedAndNeverUsedHoldsNothingUp(t *testing.T) {
 	start := func(e *env, c settle.Controller[*Widget], ungranted settle.Object) {
-		e.grant("test.example.com", "widgets", "widgets/status")
-		e.grant("", "configmaps")
-		cfg, err := e.cluster.UserConfig(e.ns)
-		e.ok(err)
+		e.Grant("test.example.com", "widgets", "widgets/status")
+		e.Grant("", "configmaps")
+		cfg, err := e.cluster.UserConfig(e.NS)
+		e.OK(err)
 		c.Owns = append(c.Owns, ungranted)
 		e.operatorAs(cfg).widgets(c).start()
 		e.widget("w", WidgetSpec{})
@@ -150,7 +151,7 @@ func TestOwnedKindThatIsNotGrantedAndNeverUsedHoldsNothingUp(t *testing.T) {
 			controller.Finalize = nothing[*Widget]
 			start(e, controller, ungranted)
 			deleteOwner(e, metav1.DeletePropagationBackground)
-			awaitGone[*Widget](e, e.key("w"))
+			harness.AwaitGone[*Widget](e, e.Key("w"))
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestReplaceNeverDeletesWhatHoldsData(t *testing.T) {
@@ -39,17 +40,17 @@ func TestReplaceNeverDeletesWhatHoldsData(t *testing.T) {
 			child := specimen(e, c.child)
 			o := settled(e, intending(c.opts, child, specimen(e, c.child, c.change)))
 			if c.child == aCRD { // whose scope can change until then
-				e.eventually(func() error { return holds(e, child, `{.status.conditions[?(@.type=="Established")].status}`, "True") })
+				e.Eventually(func() error { return holds(e, child, `{.status.conditions[?(@.type=="Established")].status}`, "True") })
 			}
 			original := current(e, child)
 
 			resize(e, 1)
 			catchUp(e, o, specimen(e, aWidget))
-			e.ok(survive(e, original))
+			e.OK(survive(e, original))
 			e.awaitCondition("w", "Stalled", metav1.ConditionTrue, "ImmutableField", c.field)
 			resize(e, 0)
 			staysQuiet(e, o)
-			e.ok(survive(e, original))
+			e.OK(survive(e, original))
 		})
 	}
 }
@@ -73,7 +74,7 @@ func TestReplacedStatefulSetKeepsItsPodsAndClaims(t *testing.T) {
 			}
 			awaitPartsOf := func(set settle.Object) {
 				for _, part := range parts {
-					e.eventually(func() error { return holds(e, part, "{.metadata.ownerReferences[*].uid}", string(set.GetUID())) })
+					e.Eventually(func() error { return holds(e, part, "{.metadata.ownerReferences[*].uid}", string(set.GetUID())) })
 				}
 			}
 			former := current(e, set)
@@ -83,9 +84,9 @@ func TestReplacedStatefulSetKeepsItsPodsAndClaims(t *testing.T) {
 			resize(e, 1)
 			staysQuiet(e, o)
 			successor := current(e, set)
-			e.ok(equal("replaced", successor.GetUID() != former.GetUID(), true))
+			e.OK(harness.Equal("replaced", successor.GetUID() != former.GetUID(), true))
 			awaitPartsOf(successor)
-			e.ok(survive(e, originals...))
+			e.OK(survive(e, originals...))
 		})
 	}
 }
@@ -99,8 +100,8 @@ func TestReplaceIsNotStoppedByWhatTheChildItselfHolds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t)
 			// Ports and addresses are the whole cluster's, so the server picks free ones.
-			scout := create(e, specimen(e, aService, called("scout"), `{spec: {type: NodePort}}`).(*corev1.Service))
-			e.ok(e.user.Delete(e.ctx, scout))
+			scout := harness.Create(e, specimen(e, aService, called("scout"), `{spec: {type: NodePort}}`).(*corev1.Service))
+			e.Delete(scout)
 			fixed := strings.NewReplacer("PORT", fmt.Sprint(scout.Spec.Ports[0].NodePort), "ADDRESS", scout.Spec.ClusterIP).Replace(fixed)
 			balanced := func(class string) settle.Object {
 				return specimen(e, aService, fixed, `{spec: {type: LoadBalancer, loadBalancerClass: example.com/`+class+`}}`)
@@ -110,23 +111,23 @@ func TestReplaceIsNotStoppedByWhatTheChildItselfHolds(t *testing.T) {
 
 			resize(e, 1)
 			staysQuiet(e, o)
-			e.ok(holds(e, child, "{.spec.loadBalancerClass}", "example.com/new"))
+			e.OK(holds(e, child, "{.spec.loadBalancerClass}", "example.com/new"))
 		})
 	}
 }
 
 func TestReplaceKeepsAChildWhoseSuccessorWantsAnothersPort(t *testing.T) {
 	e := newEnv(t)
-	theirs := create(e, specimen(e, aService, called("theirs"), `{spec: {type: NodePort}}`).(*corev1.Service))
+	theirs := harness.Create(e, specimen(e, aService, called("theirs"), `{spec: {type: NodePort}}`).(*corev1.Service))
 	child := specimen(e, aService, `{spec: {type: LoadBalancer, loadBalancerClass: example.com/old}}`)
 	successor := specimen(e, aService, fmt.Sprintf(`{spec: {type: LoadBalancer, loadBalancerClass: example.com/new, ports: [{port: 80, nodePort: %d}]}}`, theirs.Spec.Ports[0].NodePort))
 	o := settled(e, intending(ensureOptions{settle.Replace()}, child, successor))
 	original := current(e, child)
 
 	resize(e, 1)
-	await(e, e.key("w"), func(w *Widget) error { return says(fmt.Sprint(w.Status.Conditions), "nodePort") })
+	harness.Await(e, e.Key("w"), func(w *Widget) error { return harness.Says(w.Status.Conditions, "nodePort") })
 	o.rerun("w")
-	e.ok(survive(e, original))
+	e.OK(survive(e, original))
 }
 
 func TestReplaceNeverDeletesWhatAnotherControllerEnsuresToo(t *testing.T) {
@@ -135,16 +136,16 @@ func TestReplaceNeverDeletesWhatAnotherControllerEnsuresToo(t *testing.T) {
 	child, theirs := specimen(e, frozen, `{data: {value: old}}`), specimen(e, frozen, `{metadata: {labels: {second: here}}}`)
 	o := settled(e, intending(ensureOptions{settle.Replace()}, child, specimen(e, frozen, `{data: {value: new}}`)))
 	other := e.operator(asProgram("other"))
-	e.ok(settle.Register(other.Manager, settle.Controller[*Widget]{
+	e.OK(settle.Register(other.Manager, settle.Controller[*Widget]{
 		Name: "second", Owns: []settle.Object{theirs},
 		Reconcile: func(ctx context.Context, p *settle.Pass, _ *Widget) error { return ensureEach(ctx, p, theirs) },
 	}))
 	other.start()
-	e.eventually(func() error { return holds(e, child, "{.metadata.labels.second}", "here") })
+	e.Eventually(func() error { return holds(e, child, "{.metadata.labels.second}", "here") })
 	original := current(e, child)
 
 	resize(e, 1)
 	catchUp(e, o, specimen(e, aWidget))
-	e.ok(survive(e, original))
+	e.OK(survive(e, original))
 	e.awaitCondition("w", "Stalled", metav1.ConditionTrue, "ImmutableField", "data")
 }

@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // recreate creates an object as it was saved, managedFields included, but for what only the server can set.
@@ -25,10 +25,10 @@ func recreate(e *env, saved settle.Object) *unstructured.Unstructured {
 	for _, path := range []string{"metadata.uid", "metadata.resourceVersion", "metadata.managedFields", "spec.clusterIP", "spec.clusterIPs", "status"} {
 		unstructured.RemoveNestedField(u.Object, strings.Split(path, ".")...)
 	}
-	create(e, u)
+	harness.Create(e, u)
 	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"managedFields": saved.GetManagedFields()}})
-	e.ok(err)
-	e.patch(u, string(patch))
+	e.OK(err)
+	e.Patch(u, string(patch))
 	return u
 }
 
@@ -50,11 +50,11 @@ func lose(e *env, likes ...settle.Object) (backup []settle.Object) {
 	backup = currentOfEach(e, likes...)
 	for _, obj := range backup {
 		for _, err := range []error{
-			e.user.Delete(e.ctx, afresh(obj)),
-			e.user.Patch(e.ctx, afresh(obj), types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)),
+			e.User.Delete(e.Context(), afresh(obj)),
+			e.TryPatch(afresh(obj), `{"metadata":{"finalizers":null}}`),
 		} {
 			if !apierrors.IsNotFound(err) {
-				e.ok(err)
+				e.OK(err)
 			}
 		}
 	}
@@ -65,8 +65,8 @@ func lose(e *env, likes ...settle.Object) (backup []settle.Object) {
 // witnesses returns the operator's ControllerRevisions, which a backup of the whole namespace holds too.
 func witnesses(e *env) (all []settle.Object) {
 	e.Helper()
-	found, err := settle.List[*unstructured.Unstructured](e.ctx, e.user, settle.InNamespace(e.ns), settle.OfKind(appsv1.SchemeGroupVersion.WithKind("ControllerRevision")))
-	e.ok(err)
+	found, err := settle.List[*unstructured.Unstructured](e.Context(), e.User, settle.InNamespace(e.NS), settle.OfKind(appsv1.SchemeGroupVersion.WithKind("ControllerRevision")))
+	e.OK(err)
 	for _, u := range found {
 		if u.GetLabels()["controller.kubernetes.io/hash"] == "" { // or it is a StatefulSet's
 			all = append(all, u)
@@ -103,7 +103,7 @@ func TestRestoredOwnerGetsItsChildrenBack(t *testing.T) {
 			data := printed(e, current(e, secret), "{.data}")
 
 			for range c.restores {
-				e.ok(o.stop())
+				e.OK(o.Stop())
 				lostWitnesses, children, owner := lose(e, witnesses(e)...), lose(e, secret, claim, optional, far[0], far[1]), lose(e, specimen(e, aWidget))
 				if o = e.operator(caching).widgets(controller); c.running {
 					o.start()
@@ -117,7 +117,7 @@ func TestRestoredOwnerGetsItsChildrenBack(t *testing.T) {
 					o.start()
 				}
 				staysQuiet(e, o)
-				e.ok(errors.Join(survive(e, children...), holds(e, secret, "{.data}", data), holds(e, secret, "{.metadata.ownerReferences[*].uid}", string(uid))))
+				e.OK(errors.Join(survive(e, children...), holds(e, secret, "{.data}", data), holds(e, secret, "{.metadata.ownerReferences[*].uid}", string(uid))))
 			}
 
 			retained := current(e, claim)
@@ -125,7 +125,7 @@ func TestRestoredOwnerGetsItsChildrenBack(t *testing.T) {
 			awaitDeleted(e, optional)
 			deleteOwner(e, metav1.DeletePropagationBackground)
 			awaitDeleted(e, specimen(e, aWidget), secret, far[0], far[1])
-			e.ok(survive(e, retained))
+			e.OK(survive(e, retained))
 		})
 	}
 }
@@ -138,7 +138,7 @@ func TestRestoredChildIsPrunedOrCollectedThoughNeverEnsuredAgain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t)
 			controller, caching, children := outOfReach(e)
-			e.ok(settled(e, controller, caching).stop())
+			e.OK(settled(e, controller, caching).Stop())
 			restore(e, lose(e, append(witnesses(e), children[0], children[1], specimen(e, aWidget))...)...)
 			meanwhile(e)
 			e.operator(caching).widgets(controller).start()
@@ -151,21 +151,21 @@ func TestRestoredChildGoesToNoOtherOwner(t *testing.T) {
 	e := newEnv(t)
 	child := specimen(e, aConfigMap)
 	controller := intending(nil, child)
-	e.ok(settled(e, controller).stop())
+	e.OK(settled(e, controller).Stop())
 	backup := lose(e, child, specimen(e, aWidget))
 	restored := restore(e, backup[0])[0]
 	e.operator().widgets(controller).start()
 
 	e.widget("stranger", WidgetSpec{})
 	awaitState(e, "stranger", "Blocked")
-	e.ok(holds(e, child, "{.metadata.resourceVersion}", restored.GetResourceVersion()))
+	e.OK(holds(e, child, "{.metadata.resourceVersion}", restored.GetResourceVersion()))
 }
 
 func TestCopyOfAChildIsNotTakenForARestoredOne(t *testing.T) {
 	e := newEnv(t)
 	child := specimen(e, aConfigMap)
 	controller := intending(nil, child)
-	e.ok(settled(e, controller).stop())
+	e.OK(settled(e, controller).Stop())
 	backup := lose(e, child, specimen(e, aWidget))
 	duplicate := afresh(backup[0])
 	duplicate.SetName("copy")
@@ -173,7 +173,7 @@ func TestCopyOfAChildIsNotTakenForARestoredOne(t *testing.T) {
 
 	o := e.operator().widgets(controller).start()
 	staysQuiet(e, o)
-	e.ok(errors.Join(survive(e, restored...), holds(e, duplicate, "{.metadata.ownerReferences}", "")))
+	e.OK(errors.Join(survive(e, restored...), holds(e, duplicate, "{.metadata.ownerReferences}", "")))
 }
 
 // buckets is a system outside the cluster that honours idempotency keys.
@@ -211,21 +211,21 @@ func TestRestoredOwnerKeepsItsIdempotencyKey(t *testing.T) {
 			var outside buckets
 			o := settled(e, outside.controller())
 			for range c.restores {
-				e.ok(o.stop())
+				e.OK(o.Stop())
 				restore(e, lose(e, specimen(e, aWidget))...)
 				if c.deletedFirst {
 					deleteOwner(e, metav1.DeletePropagationBackground)
 				}
 				if o = e.operator().widgets(outside.controller()).start(); !c.deletedFirst {
 					staysQuiet(e, o)
-					e.ok(equal("buckets", outside.count(), 1))
+					e.OK(harness.Equal("buckets", outside.count(), 1))
 				}
 			}
 			if !c.deletedFirst {
 				deleteOwner(e, metav1.DeletePropagationBackground)
 			}
-			awaitGone[*Widget](e, e.key("w"))
-			e.ok(equal("buckets left", outside.count(), 0))
+			harness.AwaitGone[*Widget](e, e.Key("w"))
+			e.OK(harness.Equal("buckets left", outside.count(), 0))
 		})
 	}
 }
@@ -242,20 +242,20 @@ func TestCopyOfAnOwnerGetsAnIdempotencyKeyOfItsOwn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t)
 			var outside buckets
-			away := e.namespace()
+			away := e.NewNamespace()
 			o := e.operator(alsoCaching(away)).widgets(outside.controller()).start()
 			e.widget("original", WidgetSpec{})
 			e.awaitReady("original")
 			duplicate := current(e, specimen(e, aWidget, called("original")))
 			if c.originalLost {
-				e.ok(o.stop())
+				e.OK(o.Stop())
 				lose(e, duplicate)
 				e.operator().widgets(outside.controller()).start()
 			}
 
 			rename := strings.NewReplacer("original", "duplicate")
 			if c.elsewhere {
-				rename = strings.NewReplacer(e.ns, away)
+				rename = strings.NewReplacer(e.NS, away)
 			}
 			duplicate.SetName(rename.Replace(duplicate.GetName()))
 			duplicate.SetNamespace(rename.Replace(duplicate.GetNamespace()))
@@ -266,11 +266,11 @@ func TestCopyOfAnOwnerGetsAnIdempotencyKeyOfItsOwn(t *testing.T) {
 				duplicate.SetAnnotations(annotations)
 			}
 			restored := restore(e, duplicate)[0]
-			e.eventually(func() error { return holds(e, restored, `{.status.conditions[?(@.type=="Ready")].status}`, "True") })
-			e.ok(equal("buckets", outside.count(), 2))
-			e.ok(e.user.Delete(e.ctx, afresh(restored)))
+			e.Eventually(func() error { return holds(e, restored, `{.status.conditions[?(@.type=="Ready")].status}`, "True") })
+			e.OK(harness.Equal("buckets", outside.count(), 2))
+			e.Delete(afresh(restored))
 			awaitDeleted(e, restored)
-			e.ok(equal("buckets left", outside.count(), 1))
+			e.OK(harness.Equal("buckets left", outside.count(), 1))
 		})
 	}
 }

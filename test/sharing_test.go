@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 func TestControllerThatLeavesASharedChildTakesOnlyItsOwnKey(t *testing.T) {
@@ -34,19 +35,19 @@ func TestControllerThatLeavesASharedChildTakesOnlyItsOwnKey(t *testing.T) {
 			if twoPrograms {
 				other = e.operator(asProgram("other"))
 			}
-			e.ok(settle.Register(other.Manager, keeping("second", 2)))
+			e.OK(settle.Register(other.Manager, keeping("second", 2)))
 			if o.start(); twoPrograms {
 				other.start()
 			}
 			e.widget("w", WidgetSpec{})
-			secret := await(e, e.key("child"), func(s *corev1.Secret) error { return equal("keys", len(s.Data), 2) })
+			secret := harness.Await(e, e.Key("child"), func(s *corev1.Secret) error { return harness.Equal("keys", len(s.Data), 2) })
 			original := current(e, specimen(e, aSecret))
 
 			resize(e, 1)
 			e.awaitReady("w")
-			left := await(e, e.key("child"), func(s *corev1.Secret) error { return equal("keys", len(s.Data), 1) })
-			e.ok(errors.Join(survive(e, original), equal("the other's password", string(left.Data["second"]), string(secret.Data["second"]))))
-			e.ok(holds(e, original, "{.metadata.ownerReferences[*].name}", "w"))
+			left := harness.Await(e, e.Key("child"), func(s *corev1.Secret) error { return harness.Equal("keys", len(s.Data), 1) })
+			e.OK(errors.Join(survive(e, original), harness.Equal("the other's password", string(left.Data["second"]), string(secret.Data["second"]))))
+			e.OK(holds(e, original, "{.metadata.ownerReferences[*].name}", "w"))
 
 			resize(e, 2)
 			awaitDeleted(e, original)
@@ -59,14 +60,14 @@ func TestChildThatSomebodyElseOwnsTooIsLeftToThem(t *testing.T) {
 	child := specimen(e, aConfigMap)
 	o := settled(e, intending(nil, child))
 	keeper := e.configMap("keeper", "")
-	e.ok(e.user.Apply(e.ctx, untyped(e, fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, data: {theirs: kept},
+	e.OK(e.User.Apply(e.Context(), untyped(e, fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, data: {theirs: kept},
 		metadata: {ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: keeper, uid: %q}]}}`, keeper.UID))))
 	catchUp(e, o, child)
 	original := current(e, child)
 
 	resize(e, 1)
 	staysQuiet(e, o)
-	e.ok(errors.Join(survive(e, original), holds(e, child, "{.data} {.metadata.ownerReferences[*].name}", `{"theirs":"kept"} keeper`)))
+	e.OK(errors.Join(survive(e, original), holds(e, child, "{.data} {.metadata.ownerReferences[*].name}", `{"theirs":"kept"} keeper`)))
 }
 
 func TestControllerCollectsOnlyItsOwnChildren(t *testing.T) {
@@ -76,7 +77,7 @@ func TestControllerCollectsOnlyItsOwnChildren(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t)
-			away := e.namespace()
+			away := e.NewNamespace()
 			ours, theirs := specimen(e, aSecret, placedIn(away)), specimen(e, aSecret, placedIn(away), called("theirs"))
 			var mayFinish atomic.Bool
 			controller := intending(nil, ours)
@@ -89,17 +90,17 @@ func TestControllerCollectsOnlyItsOwnChildren(t *testing.T) {
 			o := settled(e, controller, alsoCaching(away))
 			other, neighbor := e.operator(alsoCaching(away), asProgram(c.program)), intending(nil, theirs)
 			neighbor.Name = c.controller
-			e.ok(settle.Register(other.Manager, neighbor))
+			e.OK(settle.Register(other.Manager, neighbor))
 			other.start()
-			await[*corev1.Secret](e, settle.KeyOf(theirs), nil)
+			harness.Await[*corev1.Secret](e, settle.KeyOf(theirs), nil)
 			original := current(e, ours)
 
 			deleteOwner(e, metav1.DeletePropagationBackground)
 			awaitFinalizers(e, "w", "operator.settle-k8s.github.io/widget")
 			awaitDeleted(e, theirs)
-			e.ok(survive(e, original))
+			e.OK(survive(e, original))
 			mayFinish.Store(true)
-			e.ok(o.Wake("widget", e.key("w")))
+			e.OK(o.Wake("widget", e.Key("w")))
 			awaitDeleted(e, specimen(e, aWidget), ours)
 		})
 	}
@@ -112,22 +113,22 @@ func TestTakeoverFromAFormerManagerHappensOnce(t *testing.T) {
 			namesake := e.operator(asProgram("manager")).Client()
 			child := specimen(e, aConfigMap)
 			if inherited {
-				e.ok(namesake.Create(e.ctx, specimen(e, aConfigMap, `{data: {legacy: x}}`)))
+				e.OK(namesake.Create(e.Context(), specimen(e, aConfigMap, `{data: {legacy: x}}`)))
 			}
 			controller := intending(ensureOptions{settle.Adopt()}, child, specimen(e, aConfigMap, `{data: {value: new}}`))
 			controller.FormerFieldManagers = []string{"manager"}
 			o := settled(e, controller)
-			e.ok(holds(e, child, "{.data}", `{"value":"ours"}`))
+			e.OK(holds(e, child, "{.data}", `{"value":"ours"}`))
 
 			theirs := afresh(child)
-			e.ok(namesake.Patch(e.ctx, theirs, types.MergePatchType, asJSON(e, `{metadata: {finalizers: [example.com/hold]}, data: {theirs: kept}}`)))
+			e.OK(namesake.Patch(e.Context(), theirs, types.MergePatchType, asJSON(e, `{metadata: {finalizers: [example.com/hold]}, data: {theirs: kept}}`)))
 			catchUp(e, o, child)
-			e.ok(holds(e, child, "{.metadata.finalizers} {.data}", `["example.com/hold"] {"theirs":"kept","value":"ours"}`))
+			e.OK(holds(e, child, "{.metadata.finalizers} {.data}", `["example.com/hold"] {"theirs":"kept","value":"ours"}`))
 
 			o = restarted(e, o, controller)
 			resize(e, 1)
 			staysQuiet(e, o)
-			e.ok(holds(e, child, "{.metadata.finalizers} {.data}", `["example.com/hold"] {"theirs":"kept","value":"new"}`))
+			e.OK(holds(e, child, "{.metadata.finalizers} {.data}", `["example.com/hold"] {"theirs":"kept","value":"new"}`))
 		})
 	}
 }

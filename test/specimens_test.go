@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"strings"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,8 +56,8 @@ func inContainer(fields string) string {
 
 func asJSON(e *env, manifest string) []byte {
 	e.Helper()
-	data, err := yaml.YAMLToJSON([]byte(strings.ReplaceAll(manifest, "NAMESPACE", e.ns)))
-	e.ok(err)
+	data, err := yaml.YAMLToJSON([]byte(strings.ReplaceAll(manifest, "NAMESPACE", e.NS)))
+	e.OK(err)
 	return data
 }
 
@@ -69,13 +69,13 @@ func untyped(e *env, manifest string, changes ...string) *unstructured.Unstructu
 		if change != "" {
 			var err error
 			data, err = jsonpatch.MergePatch(data, asJSON(e, change))
-			e.ok(err)
+			e.OK(err)
 		}
 	}
 	u := &unstructured.Unstructured{}
-	e.ok(u.UnmarshalJSON(data))
+	e.OK(u.UnmarshalJSON(data))
 	u.SetName(cmp.Or(u.GetName(), "child"))
-	u.SetNamespace(cmp.Or(u.GetNamespace(), e.ns))
+	u.SetNamespace(cmp.Or(u.GetNamespace(), e.NS))
 	return u
 }
 
@@ -87,9 +87,9 @@ func specimen(e *env, manifest string, changes ...string) settle.Object {
 		return u
 	}
 	data, err := u.MarshalJSON()
-	e.ok(err)
+	e.OK(err)
 	obj, _, err := builtin.Codecs.UniversalDeserializer().Decode(data, nil, nil)
-	e.ok(err)
+	e.OK(err)
 	return obj.(settle.Object)
 }
 
@@ -144,7 +144,7 @@ func settled(e *env, c settle.Controller[*Widget], changes ...func(*settle.Optio
 // restarted stops o, starts another process, and waits until that has dealt with the widget "w".
 func restarted(e *env, o *operator, c settle.Controller[*Widget], changes ...func(*settle.Options)) *operator {
 	e.Helper()
-	e.ok(o.stop())
+	e.OK(o.Stop())
 	o = e.operator(changes...).widgets(c).start()
 	o.rerun("w")
 	return o
@@ -153,13 +153,13 @@ func restarted(e *env, o *operator, c settle.Controller[*Widget], changes ...fun
 // resize sets the size of the widget "w", by which these controllers choose their intent.
 func resize(e *env, size int) {
 	e.Helper()
-	e.patch(&Widget{ObjectMeta: e.meta("w")}, fmt.Sprintf(`{"spec":{"size":%d}}`, size))
+	e.Patch(&Widget{ObjectMeta: e.Meta("w")}, fmt.Sprintf(`{"spec":{"size":%d}}`, size))
 }
 
 // edit merges a change into the object that like names, as the user.
 func edit(e *env, like settle.Object, change string) {
 	e.Helper()
-	e.patch(afresh(like), string(asJSON(e, change)))
+	e.Patch(afresh(like), string(asJSON(e, change)))
 }
 
 func alsoCaching(namespace string) func(*settle.Options) {

@@ -22,11 +22,11 @@ func TestLastOfARepeatedVariableWins(t *testing.T) {
 			e := newEnv(t)
 			child := intent(e)
 			o := settled(e, intending(nil, child, specimen(e, aDeployment, inContainer(`env: [{name: LEVEL, value: info}]`))))
-			e.ok(holds(e, child, level, `{"name":"LEVEL","value":"debug"}`))
+			e.OK(holds(e, child, level, `{"name":"LEVEL","value":"debug"}`))
 			staysQuiet(e, o)
 			resize(e, 1)
 			e.awaitReady("w")
-			e.ok(holds(e, child, level, `{"name":"LEVEL","value":"info"}`))
+			e.OK(holds(e, child, level, `{"name":"LEVEL","value":"info"}`))
 		})
 	}
 }
@@ -44,7 +44,7 @@ func TestNullInAManifestIsUnset(t *testing.T) {
 			e := newEnv(t)
 			child := untyped(e, c.manifest)
 			staysQuiet(e, settled(e, intending(nil, child)))
-			e.ok(holds(e, child, c.template, c.want))
+			e.OK(holds(e, child, c.template, c.want))
 		})
 	}
 }
@@ -64,7 +64,7 @@ func TestInvalidIntentStallsAndNamesTheField(t *testing.T) {
 			child := untyped(e, c.child, c.change)
 			var changes []func(*settle.Options)
 			if c.elsewhere {
-				child.SetNamespace(e.namespace())
+				child.SetNamespace(e.NewNamespace())
 				changes = append(changes, alsoCaching(child.GetNamespace()))
 			}
 			e.operator(changes...).widgets(intending(nil, child)).start()

@@ -22,6 +22,7 @@ import (
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/dev/manifest"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // A shop is the program that stored testdata/first-release. What it ensures must never change.
@@ -86,14 +87,14 @@ func (s *shop) firstRelease(e *env, uid types.UID) (owner settle.Object, childre
 	stored, storedErr := os.ReadFile("testdata/first-release/stored.yaml")
 	intents, intentsErr := os.ReadFile("testdata/first-release/hashed.jsonl")
 	objects, parseErr := manifest.Parse("stored.yaml", stored)
-	e.ok(errors.Join(storedErr, intentsErr, parseErr))
+	e.OK(errors.Join(storedErr, intentsErr, parseErr))
 
 	formerUID := string(objects[0].GetUID())
-	renames := []string{"captured-home", e.ns, "captured-away", s.away, formerUID, cmp.Or(string(uid), formerUID)}
+	renames := []string{"captured-home", e.NS, "captured-away", s.away, formerUID, cmp.Or(string(uid), formerUID)}
 	rename := strings.NewReplacer(renames...)
 	derive := func(formula func([sha256.Size]byte) string, input string) {
 		former := formula(sha256.Sum256([]byte(input)))
-		e.ok(equal("the fixture holds "+former, strings.Contains(string(stored), former), true))
+		e.OK(harness.Equal("the fixture holds "+former, strings.Contains(string(stored), former), true))
 		renames = append(renames, former, formula(sha256.Sum256([]byte(rename.Replace(input)))))
 	}
 	derive(func(sum [sha256.Size]byte) string { return fmt.Sprintf("%x", sum[:16]) }, formerUID+"\x00bucket")
@@ -102,7 +103,7 @@ func (s *shop) firstRelease(e *env, uid types.UID) (owner settle.Object, childre
 	}
 
 	objects, err := manifest.Parse("stored.yaml", []byte(strings.NewReplacer(renames...).Replace(string(stored))))
-	e.ok(err)
+	e.OK(err)
 	for _, obj := range objects[1:] {
 		children = append(children, obj.Unstructured)
 	}
@@ -112,7 +113,7 @@ func (s *shop) firstRelease(e *env, uid types.UID) (owner settle.Object, childre
 // leftByTheFirstRelease fills the namespaces as the first release left them, and returns the idempotency key that it used.
 func leftByTheFirstRelease(e *env) (s *shop, token string) {
 	e.Helper()
-	s = newShop(e, e.namespace())
+	s = newShop(e, e.NewNamespace())
 	owner, _ := s.firstRelease(e, "")
 	owner, children := s.firstRelease(e, recreate(e, owner).GetUID())
 	for _, child := range children {
@@ -124,13 +125,13 @@ func leftByTheFirstRelease(e *env) (s *shop, token string) {
 // awaitPods returns the two Pods of the Deployment, and the one of the StatefulSet.
 func awaitPods(e *env) (pods []settle.Object) {
 	e.Helper()
-	e.eventually(func() error {
-		found, err := settle.List[*unstructured.Unstructured](e.ctx, e.user, settle.InNamespace(e.ns), settle.OfKind(corev1.SchemeGroupVersion.WithKind("Pod")))
+	e.Eventually(func() error {
+		found, err := settle.List[*unstructured.Unstructured](e.Context(), e.User, settle.InNamespace(e.NS), settle.OfKind(corev1.SchemeGroupVersion.WithKind("Pod")))
 		pods = nil
 		for _, pod := range found {
 			pods = append(pods, pod)
 		}
-		return errors.Join(err, equal("Pods", len(pods), 3))
+		return errors.Join(err, harness.Equal("Pods", len(pods), 3))
 	})
 	return pods
 }
@@ -157,21 +158,21 @@ func TestUpgradeFromTheFirstReleaseDisturbsNothing(t *testing.T) {
 	originals := slices.Concat(awaitPods(e), currentOfEach(e, s.children()...))
 
 	o := s.start(e)
-	e.ok(equal("idempotency key", e.awaitReady("w").Status.Note, token))
+	e.OK(harness.Equal("idempotency key", e.awaitReady("w").Status.Note, token))
 	o.rerun("w")
-	var written tally
+	var written harness.Tally
 	for _, r := range storedWrites(o, "") {
 		// Conflicts come from upstream's controllers, which write status meanwhile.
-		if r.Resource != "widgets" && r.Resource != "events" && r.Code != http.StatusConflict && written.add(r.Path) > 1 {
+		if r.Resource != "widgets" && r.Resource != "events" && r.Code != http.StatusConflict && written.Add(r.Path) > 1 {
 			t.Errorf("a second write: %v", r)
 		}
 	}
 	staysQuiet(e, o)
 
 	o = restarted(e, o, s.controller(), alsoCaching(s.away))
-	e.ok(errors.Join(
-		equal("writes after a restart", fmt.Sprint(o.writes()), "[]"),
-		equal("idempotency key", e.awaitReady("w").Status.Note, token),
+	e.OK(errors.Join(
+		harness.Equal("writes after a restart", fmt.Sprint(o.Writes()), "[]"),
+		harness.Equal("idempotency key", e.awaitReady("w").Status.Note, token),
 		unchanged(e, originals...),
 	))
 	awaitFinalizers(e, "w", ourFinalizer)
@@ -196,7 +197,7 @@ func TestChildrenOfTheFirstReleaseArePrunedAndCollected(t *testing.T) {
 			run()
 			awaitDeleted(e, s.optional, s.far)
 			e.awaitReady("w")
-			e.ok(unchanged(e, wanted...))
+			e.OK(unchanged(e, wanted...))
 		})
 		t.Run("collected "+name, func(t *testing.T) {
 			e := newEnv(t)
@@ -205,7 +206,7 @@ func TestChildrenOfTheFirstReleaseArePrunedAndCollected(t *testing.T) {
 			deleteOwner(e, metav1.DeletePropagationBackground)
 			run()
 			awaitDeleted(e, specimen(e, aWidget), s.far, s.role, s.deployment, s.statefulSet, s.service, s.secret, s.optional)
-			e.ok(survive(e, retained))
+			e.OK(survive(e, retained))
 		})
 	}
 }
@@ -215,13 +216,13 @@ func TestOwnerOfTheFirstReleaseCanBeOrphanedAfterTheUpgrade(t *testing.T) {
 	s, _ := leftByTheFirstRelease(e)
 	o := s.start(e)
 	staysQuiet(e, o)
-	e.ok(o.stop())
+	e.OK(o.Stop())
 	originals := currentOfEach(e, s.children()...)
 	deleteOwner(e, metav1.DeletePropagationOrphan)
 	awaitFinalizers(e, "w", ourFinalizer)
 	s.start(e)
-	awaitGone[*Widget](e, e.key("w"))
-	e.ok(survive(e, originals...))
+	harness.AwaitGone[*Widget](e, e.Key("w"))
+	e.OK(survive(e, originals...))
 }
 
 func TestFieldOfTheFirstReleaseGoesIfTheUpgradeDropsIt(t *testing.T) {
@@ -230,7 +231,7 @@ func TestFieldOfTheFirstReleaseGoesIfTheUpgradeDropsIt(t *testing.T) {
 	s.optional = specimen(e, aConfigMap, `{data: {value: null, renamed: ours}}`)
 	s.deployment.(*appsv1.Deployment).Spec.Replicas = nil
 	staysQuiet(e, s.start(e))
-	e.ok(errors.Join(holds(e, s.optional, "{.data}", `{"renamed":"ours"}`), holds(e, s.deployment, "{.spec.replicas}", "2")))
+	e.OK(errors.Join(holds(e, s.optional, "{.data}", `{"renamed":"ours"}`), holds(e, s.deployment, "{.spec.replicas}", "2")))
 }
 
 func TestOwnerOfTheFirstReleaseKeepsItsKeyInALaterBackup(t *testing.T) {
@@ -238,27 +239,27 @@ func TestOwnerOfTheFirstReleaseKeepsItsKeyInALaterBackup(t *testing.T) {
 	s, token := leftByTheFirstRelease(e)
 	o := s.start(e)
 	staysQuiet(e, o)
-	e.ok(o.stop())
+	e.OK(o.Stop())
 	restore(e, lose(e, slices.Concat(witnesses(e), s.children(), []settle.Object{specimen(e, aWidget)})...)...)
 	s.start(e)
-	e.ok(equal("idempotency key", e.awaitReady("w").Status.Note, token))
+	e.OK(harness.Equal("idempotency key", e.awaitReady("w").Status.Note, token))
 }
 
 func TestBackupThatTheFirstReleaseMadeIsRestored(t *testing.T) {
 	e := newEnv(t)
-	s := newShop(e, e.namespace())
+	s := newShop(e, e.NewNamespace())
 	owner, children := s.firstRelease(e, "")
 	children = restore(e, children...)
 	uid := restore(e, owner)[0].GetUID()
 	pods := awaitPods(e)
 
 	staysQuiet(e, s.start(e))
-	e.ok(errors.Join(unchanged(e, children...), survive(e, pods...), holds(e, s.secret, "{.metadata.ownerReferences[*].uid}", string(uid))))
+	e.OK(errors.Join(unchanged(e, children...), survive(e, pods...), holds(e, s.secret, "{.metadata.ownerReferences[*].uid}", string(uid))))
 
 	retained := current(e, s.claim)
 	resize(e, 1)
 	awaitDeleted(e, s.optional, s.far)
 	deleteOwner(e, metav1.DeletePropagationBackground)
 	awaitDeleted(e, specimen(e, aWidget), s.role, s.deployment, s.statefulSet, s.service, s.secret)
-	e.ok(survive(e, retained))
+	e.OK(survive(e, retained))
 }

@@ -14,19 +14,20 @@ import (
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/test/harness"
 )
 
 // This file checks what became of children. An argument named like gives only a kind and a key.
 
 func lookUp(e *env, like settle.Object) (*unstructured.Unstructured, error) {
-	return settle.Get[*unstructured.Unstructured](e.ctx, e.user, settle.KeyOf(like), settle.OfKind(like.GetObjectKind().GroupVersionKind()))
+	return settle.Get[*unstructured.Unstructured](e.Context(), e.User, settle.KeyOf(like), settle.OfKind(like.GetObjectKind().GroupVersionKind()))
 }
 
 // current returns what the server holds now.
 func current(e *env, like settle.Object) *unstructured.Unstructured {
 	e.Helper()
 	u, err := lookUp(e, like)
-	e.ok(err)
+	e.OK(err)
 	return u
 }
 
@@ -43,8 +44,8 @@ func printed(e *env, u *unstructured.Unstructured, template string) string {
 	e.Helper()
 	path := jsonpath.New("").AllowMissingKeys(true)
 	var text strings.Builder
-	e.ok(path.Parse(template))
-	e.ok(path.Execute(&text, u.Object))
+	e.OK(path.Parse(template))
+	e.OK(path.Execute(&text, u.Object))
 	return text.String()
 }
 
@@ -55,7 +56,7 @@ func holds(e *env, like settle.Object, template, want string) error {
 	if err != nil {
 		return err
 	}
-	return equal(template, printed(e, u, template), want)
+	return harness.Equal(template, printed(e, u, template), want)
 }
 
 // survive checks that these very objects exist, and are not being deleted.
@@ -76,7 +77,7 @@ func survive(e *env, originals ...settle.Object) (failures error) {
 func awaitDeleted(e *env, likes ...settle.Object) {
 	e.Helper()
 	for _, like := range likes {
-		e.eventually(func() error {
+		e.Eventually(func() error {
 			if _, err := lookUp(e, like); !apierrors.IsNotFound(err) {
 				return errors.Join(fmt.Errorf("%s %s has not gone", like.GetObjectKind().GroupVersionKind().Kind, like.GetName()), err)
 			}
@@ -88,20 +89,20 @@ func awaitDeleted(e *env, likes ...settle.Object) {
 // deleteOwner deletes the widget "w", and does not wait for it to go.
 func deleteOwner(e *env, policy metav1.DeletionPropagation) {
 	e.Helper()
-	e.ok(e.user.Delete(e.ctx, &Widget{ObjectMeta: e.meta("w")}, settle.Propagation(policy)))
+	e.OK(e.User.Delete(e.Context(), &Widget{ObjectMeta: e.Meta("w")}, settle.Propagation(policy)))
 }
 
 func awaitFinalizers(e *env, name string, want ...string) {
 	e.Helper()
-	await(e, e.key(name), func(w *Widget) error {
-		return equal("finalizers", fmt.Sprint(slices.Sorted(slices.Values(w.Finalizers))), fmt.Sprint(want))
+	harness.Await(e, e.Key(name), func(w *Widget) error {
+		return harness.Equal("finalizers", fmt.Sprint(slices.Sorted(slices.Values(w.Finalizers))), fmt.Sprint(want))
 	})
 }
 
 // awaitState waits until a condition of a widget is True for its generation, whatever the reason.
 func awaitState(e *env, name, state string) {
 	e.Helper()
-	await(e, e.key(name), func(w *Widget) error {
+	harness.Await(e, e.Key(name), func(w *Widget) error {
 		if c := meta.FindStatusCondition(w.Status.Conditions, state); c == nil || c.Status != metav1.ConditionTrue || c.ObservedGeneration != w.Generation {
 			return fmt.Errorf("want %s to be %s at generation %d, got %+v", name, state, w.Generation, w.Status.Conditions)
 		}
@@ -121,14 +122,14 @@ func staysQuiet(e *env, o *operator) {
 	o.rerun("w")
 	o.ClearLog()
 	o.rerun("w")
-	e.ok(equal("writes once it has settled", fmt.Sprint(o.writes()), "[]"))
+	e.OK(harness.Equal("writes once it has settled", fmt.Sprint(o.Writes()), "[]"))
 }
 
 // catchUp waits until the operator's cache has what the server holds, and a pass has seen that.
 func catchUp(e *env, o *operator, like settle.Object) {
 	e.Helper()
-	e.eventually(func() error {
-		cached, err := settle.Get[*metav1.PartialObjectMetadata](e.ctx, o.Client(), settle.KeyOf(like), settle.OfKind(like.GetObjectKind().GroupVersionKind()))
+	e.Eventually(func() error {
+		cached, err := settle.Get[*metav1.PartialObjectMetadata](e.Context(), o.Client(), settle.KeyOf(like), settle.OfKind(like.GetObjectKind().GroupVersionKind()))
 		if err != nil {
 			return err
 		}
