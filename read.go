@@ -24,9 +24,9 @@ var errNoReader = errors.New("the Reader is nil; pass the *Pass, or Manager.Clie
 // Get returns the object of type T at key. If there is none, the error satisfies
 // apierrors.IsNotFound. No other failure does: an object that cannot be read is
 // never taken for deleted.
-func Get[T Object](ctx context.Context, r Reader, key Key, opts ...ReadOption) (obj T, _ error) {
+func Get[T Object](ctx context.Context, r Reader, key Key, opts ...ReadOption) (T, error) {
 	if r == nil {
-		return obj, errNoReader
+		return *new(T), errNoReader
 	}
 	return access.Get[T](ctx, r.reader(), key, readOptions("Get", opts))
 }
