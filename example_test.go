@@ -54,8 +54,8 @@ func reconcileSite(ctx context.Context, p *settle.Pass, site *Site) error {
 		return err
 	}
 	site.Status.Replicas = server.Status.ReadyReplicas
-	if server.Status.ObservedGeneration < server.Generation || server.Status.UpdatedReplicas != server.Status.Replicas || site.Status.Replicas < site.Spec.Replicas {
-		return settle.Progressing("RollingOut", "%d of %d replicas are ready", site.Status.Replicas, site.Spec.Replicas)
+	if err := settle.ChildReady(server); err != nil { // Progressing until it has rolled out
+		return err
 	}
 	return p.Prune(ctx)
 }
