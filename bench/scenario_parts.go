@@ -8,10 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	kruntime "k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/settle-k8s/settle/bench/internal/dataset"
 	"github.com/settle-k8s/settle/bench/internal/usage"
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
 	"github.com/settle-k8s/settle/internal/engine/track"
@@ -116,16 +118,25 @@ func measureHotSet(t *trial, s *store.Store, hot *store.HotSet, entries []*store
 
 // measureTracking gives each key a pass that reads its own object, three others and one list.
 func measureTracking(t *trial, s *store.Store, entries []*store.Entry) error {
+	// The cache is never started: it only names the cluster, and the reads go straight to s.
+	objects, kind := cache.New(cache.Config{}), pods().gvk
+	get := func(run *track.Run, key types.NamespacedName, self bool) *store.Entry {
+		receipt := run.Depend(cache.Dependency{Cache: objects, Kind: kind, Key: key, Self: self})
+		e, seq := s.Get(key)
+		receipt.Saw(cache.Position{Store: s, Seq: seq})
+		return e
+	}
 	tracker, heap := track.New(), usage.LiveHeap()
 	err := t.recordCPU("tracking cpu", len(entries), func() error {
 		for i, e := range entries {
 			run := tracker.Begin(e.Key())
-			run.SetUID(run.GetSelf(s).UID())
+			run.SetUID(get(run, e.Key(), true).UID())
 			for offset := range 3 {
-				run.Get(s, entries[(i+1+offset)%len(entries)].Key())
+				get(run, entries[(i+1+offset)%len(entries)].Key(), false)
 			}
 			workload, _ := e.Label(dataset.WorkloadLabel)
-			run.List(s, store.Query{Labels: labels.SelectorFromSet(labels.Set{dataset.WorkloadLabel: workload})}, func() uint64 { return 0 })
+			query := store.Query{Labels: labels.SelectorFromSet(labels.Set{dataset.WorkloadLabel: workload})}
+			run.Depend(cache.Dependency{Cache: objects, Kind: kind, Query: &query}).Saw(cache.Position{Store: s})
 			run.End()
 		}
 		return nil
