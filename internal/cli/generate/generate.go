@@ -58,7 +58,7 @@ func Run(ctx context.Context, p *project.Project) (*Output, error) {
 	if err != nil {
 		return nil, err
 	}
-	manifests := map[string][]runtime.Object{rbacFile: permissions(p, m.roles, hooks), deploymentFile: {deployment(p, hooks)}}
+	manifests := map[string][]runtime.Object{rbacFile: permissions(p, m.roles, m.kinds(), hooks), deploymentFile: {deployment(p, hooks)}}
 	if hooks.any() {
 		manifests[webhooksFile] = hooks.objects(p)
 	}

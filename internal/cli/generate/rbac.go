@@ -21,8 +21,9 @@ const (
 // permissions returns the operator's namespace and ServiceAccount, with the markers'
 // roles and the runtime's own bound to it. Events go with the first, since they
 // are needed wherever the controllers are.
-func permissions(p *project.Project, marked []*rbacv1.Role, w webhooks) []runtime.Object {
+func permissions(p *project.Project, marked []*rbacv1.Role, own []Kind, w webhooks) []runtime.Object {
 	marked = inOwnNamespace(p, marked)
+	grants{marked, own}.grantToOwners()
 	main := slices.IndexFunc(marked, func(r *rbacv1.Role) bool { return r.Namespace == "" && r.Name == p.Name })
 	if main < 0 {
 		main, marked = 0, slices.Insert(marked, 0, role("", p.Name))
