@@ -107,6 +107,9 @@ func (e *ensuring) compare(ctx context.Context, live object.Object) (_ *change, 
 	stored, hashKey := history.Stamps[e.Controller], owner.HashPrefix+e.Controller
 	stored.Fields = nil
 	c.stamped = stored.String() == c.stamp.String() && live.GetAnnotations()[hashKey] == c.intent.GetAnnotations()[hashKey]
+	if stamp, ok := live.GetAnnotations()[owner.StampPrefix+e.Controller]; ok { // or, until seal, it would count as a field to remove
+		annotate(c.intent, owner.StampPrefix+e.Controller, stamp)
+	}
 	// A takeover happens once. Whoever writes under a former name after that is somebody else.
 	history.Former = slices.DeleteFunc(slices.Clone(e.Former), func(name string) bool { return slices.Contains(stored.Former, name) })
 	if stored.Owner == "" && live.GetAnnotations()[hashKey] != "" && e.HasEntry(live) {
