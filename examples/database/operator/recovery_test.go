@@ -1,6 +1,7 @@
 package operator_test
 
 import (
+	"slices"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -17,7 +18,7 @@ import (
 	"github.com/settle-k8s/settle/test/harness"
 )
 
-// testClusterRestore brings a Database and its children back as Velero does: with new
+// testClusterRestore brings a Database, its children and its claims back as Velero does: with new
 // UIDs, and with no owner references and no status.
 func testClusterRestore(e *env) {
 	events, err := kubernetes.NewForConfigOrDie(e.Config).BatchV1().Jobs(e.NS).Watch(e.Context(), metav1.ListOptions{ResourceVersion: "0"})
@@ -43,7 +44,18 @@ func testClusterRestore(e *env) {
 	harness.AwaitGone[*corev1.Secret](e, e.key)
 	harness.AwaitGone[*corev1.Service](e, e.key)
 	harness.AwaitGone[*appsv1.StatefulSet](e, e.key)
-	for _, obj := range []settle.Object{secret, service, sts, db} { // the server drops their status
+	restored := []settle.Object{secret, service, sts, db}
+	claims := harness.List[*corev1.PersistentVolumeClaim](e)
+	e.OK(harness.Equal("claims", len(claims), 3)) // the source's backups, the Database's own, and its data
+	for _, claim := range claims {
+		e.Delete(claim)
+		harness.AwaitGone[*corev1.PersistentVolumeClaim](e, settle.KeyOf(claim))
+		claim.Spec.VolumeName = "" // as for a volume that is filled from a copy of its files
+		delete(claim.Annotations, "pv.kubernetes.io/bind-completed")
+		delete(claim.Annotations, "pv.kubernetes.io/bound-by-controller")
+		restored = slices.Insert(restored, 0, settle.Object(claim))
+	}
+	for _, obj := range restored { // the server drops their status
 		obj.SetUID("")
 		obj.SetResourceVersion("")
 		obj.SetOwnerReferences(nil)
@@ -55,6 +67,10 @@ func testClusterRestore(e *env) {
 	e.OK(harness.Equal("the password is the same", string(harness.Get[*corev1.Secret](e, e.key).Data["password"]) == password, true))
 	members := harness.Get[*appsv1.StatefulSet](e, e.key)
 	e.OK(harness.Equal("the StatefulSet is the restored one, and the Database's", members.UID == sts.UID && metav1.IsControlledBy(members, db), true))
+	for _, claim := range claims {
+		now := harness.Get[*corev1.PersistentVolumeClaim](e, settle.KeyOf(claim))
+		e.OK(harness.Equal(claim.Name+" is the restored one, and stays", now.UID == claim.UID && now.DeletionTimestamp == nil && len(now.OwnerReferences) == 0, true))
+	}
 
 	// One Job applied the migrations, and another checked them after the restore.
 	var migrationJobs []*batchv1.Job
