@@ -64,7 +64,7 @@ func TestFailoverSurvivesFaults(t *testing.T) {
 	check(t, func(r *settletest.Run) {
 		startMembers(r, v1.DatabaseSpec{Members: 2, FailoverAfterSeconds: 10})
 		settletest.FailWorkload[*corev1.Pod](r, named("db-0"))
-		settleAs(r, "Progressing", "RollingOut")
+		settleAs(r, "Progressing", "ChildNotReady")
 		wantPrimary(r, 1, 1)
 	})
 }
@@ -126,7 +126,7 @@ func TestBadSettingDoesNotCascade(t *testing.T) {
 		// The primary is now the last member, so a rollout starts with it.
 		settletest.FailWorkload[*appsv1.StatefulSet](r, named("db"))
 		edit(r, func(spec *v1.DatabaseSpec) { spec.Config = "bad" })
-		want(r, "members that serve", settleAs(r, "Progressing", "RollingOut").Members, 1)
+		want(r, "members that serve", settleAs(r, "Progressing", "ChildNotReady").Members, 1)
 		wantPrimary(r, 1, 1)
 	})
 }

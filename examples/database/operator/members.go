@@ -110,9 +110,3 @@ func memberContainer(db *v1.Database, settings map[string]string) corev1.Contain
 
 // observed reports whether sts's controller has taken up its latest spec.
 func observed(sts *appsv1.StatefulSet) bool { return sts.Status.ObservedGeneration == sts.Generation }
-
-// rolledOut reports whether exactly want members exist, up to date and ready.
-func rolledOut(sts *appsv1.StatefulSet, want int32) bool {
-	got := sts.Status
-	return observed(sts) && got.Replicas == want && got.UpdatedReplicas == want && got.ReadyReplicas == want
-}

@@ -25,7 +25,7 @@ func TestSettledDatabasesCostNothing(t *testing.T) {
 		harness.Create(e, &v1.Database{ObjectMeta: e.Meta(fmt.Sprint("db-", i))})
 	}
 	first := e.startOperator()
-	e.awaitEvents(databases, "RollingOut")
+	e.awaitEvents(databases, "ChildNotReady")
 	for _, sts := range harness.List[*appsv1.StatefulSet](e) {
 		sts.Status = appsv1.StatefulSetStatus{ObservedGeneration: sts.Generation, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1}
 		e.OK(e.User.Update(t.Context(), sts, settle.Subresource(sts, "status")))

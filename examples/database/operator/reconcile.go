@@ -56,8 +56,11 @@ func reconcile(ctx context.Context, sp *settle.Pass, db *v1.Database) error {
 	if err := errors.Join(p.failOver(ctx), p.backUp(ctx), p.migrate(ctx), p.upgrade(ctx)); err != nil {
 		return err
 	}
-	if !rolledOut(p.members, db.Spec.Members) {
-		return settle.Progressing("RollingOut", "%d of %d members ready", db.Status.Members, db.Spec.Members)
+	if err := settle.ChildReady(p.members); err != nil {
+		return err
+	}
+	if replicas(db) > db.Spec.Members {
+		return settle.Progressing("ScalingDown", "the primary stays until a replica can take over")
 	}
 	return p.Prune(ctx)
 }
