@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/settle-k8s/settle"
@@ -24,4 +25,24 @@ func TestJobThatIsRunAgainAndAgainIsDiagnosedAndSlowed(t *testing.T) {
 	})
 	e.OK(harness.Says(o.Log, "Diagnosis: ", "Once"))
 	o.explains("w", "after a pause")
+}
+
+func TestJobWithOnceIsNotDiagnosedHoweverOftenItsIntentChanges(t *testing.T) {
+	e := newEnv(t)
+	var jobs []settle.Object
+	for i := range 5 {
+		jobs = append(jobs, specimen(e, aJob, fmt.Sprintf(`{spec: {completions: 0, ttlSecondsAfterFinished: 0, backoffLimit: %d}}`, i)))
+	}
+	o := settled(e, intending(ensureOptions{settle.Once()}, jobs...))
+	for i := range jobs {
+		e.Patch(&Widget{ObjectMeta: e.Meta("w")}, fmt.Sprintf(`{"spec":{"size":%d}}`, i))
+		e.awaitReady("w")
+		e.Eventually(func() error {
+			left, err := settle.List[*batchv1.Job](e.Context(), e.User, settle.InNamespace(e.NS))
+			e.OK(err)
+			return harness.Equal("Jobs", len(left), 0)
+		})
+	}
+	o.rerun("w")
+	e.OK(o.Reports("settle_diagnoses", 0))
 }

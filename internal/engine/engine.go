@@ -19,6 +19,7 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
+	"github.com/settle-k8s/settle/internal/engine/brake"
 	"github.com/settle-k8s/settle/internal/engine/controller"
 	"github.com/settle-k8s/settle/internal/engine/lease"
 	"github.com/settle-k8s/settle/internal/engine/lifecycle"
@@ -58,6 +59,7 @@ type Engine struct {
 	leadership *lease.Leadership // nil without leader election
 	metrics    *metrics.Set
 	recorder   *explain.Recorder
+	writes     brake.WriteLog
 
 	mu           sync.Mutex
 	started      time.Time // once it is set, nothing below changes

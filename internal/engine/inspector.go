@@ -77,7 +77,7 @@ func (e inspector) Stories(ctx context.Context, kind, namespace, name string) (s
 }
 
 // announce gives a diagnosis its log line and Event.
-func (e *Engine) announce(d explain.Diagnosis, s explain.Subject) {
+func (e *Engine) announce(d explain.Diagnosis, s explain.Target) {
 	e.Log.Warn("Diagnosis: "+string(d.Problem), "controller", d.Controller, "object", d.Object.String(), "what", d.Message, "fix", d.Fix)
 	if s.UID != "" {
 		about := corev1.ObjectReference{APIVersion: s.Kind.GroupVersion().String(), Kind: s.Kind.Kind, Namespace: s.Key.Namespace, Name: s.Key.Name, UID: s.UID}

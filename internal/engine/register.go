@@ -33,7 +33,7 @@ func (e *Engine) AddTask(t controller.Task) error {
 }
 
 func (e *Engine) shared() controller.Shared {
-	shared := controller.Shared{Operator: e.Operator, Tracer: e.config.Tracer}
+	shared := controller.Shared{Operator: e.Operator, Writes: &e.writes, Tracer: e.config.Tracer}
 	if e.leadership != nil {
 		shared.Elector = e.leadership.Elector
 	}

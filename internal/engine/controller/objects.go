@@ -35,12 +35,12 @@ type Controller struct {
 
 // NewController returns a runner for c, and connects c's lifecycle to it.
 func NewController(shared Shared, c Controller) (*Runner, error) {
-	r, err := newRunner(shared, c.Config)
+	r, err := newRunner(shared, c.Config, c.Lifecycle.Kind)
 	if err != nil {
 		return nil, err
 	}
 	l := c.Lifecycle
-	r.job, r.Kind, r.workers = objectsJob{r, l}, l.Kind, cmp.Or(c.Workers, defaultWorkers)
+	r.job, r.workers = objectsJob{r, l}, cmp.Or(c.Workers, defaultWorkers)
 	l.Wake, l.Parent.Skipped = r.Wake, func() { r.metrics.SkippedWrites.Inc() }
 	if c.Filter != nil {
 		r.filter = r.newSelfMapper(l.Like, c.Filter)
@@ -97,8 +97,8 @@ func (o objectsJob) describe(key object.Key) string {
 	return fmt.Sprintf("the pass of controller %s for %s", o.runner.Name, object.KeyText(key))
 }
 
-func (o objectsJob) subjectAt(key object.Key) explain.Subject {
-	s := explain.Subject{Key: key}
+func (o objectsJob) targetAt(key object.Key) explain.Target {
+	s := explain.Target{Key: key}
 	if _, e := o.runner.home.Cache.Peek(o.runner.Kind, key); e != nil {
 		s.UID = e.UID()
 	}

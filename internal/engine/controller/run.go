@@ -36,7 +36,9 @@ func (r *Runner) run(ctx context.Context, key object.Key, waited time.Duration, 
 	}
 
 	start, id := time.Now(), r.passes.Add(1)
-	p := r.Begin(ctx, pass.Turn{Key: key, ID: id, Term: term, Run: r.tracker.Begin(key), Trace: r.Journal.Begin(key, id), Memory: r.takeMemory(key)})
+	turn := pass.Turn{Key: key, ID: id, Term: term, Run: r.tracker.Begin(key), Brake: r.brake.Begin(key), Memory: r.takeMemory(key)}
+	turn.Trace = r.Journal.Begin(key, id, turn.Brake.Wakes, turn.Brake.MoreWakes)
+	p := r.Begin(ctx, turn)
 	ctx, span := r.startSpan(ctx, p)
 	var v outcome.Verdict
 	// The runtime's part calls the user's code too, such as a type's own MarshalJSON.
@@ -49,7 +51,8 @@ func (r *Runner) run(ctx context.Context, key object.Key, waited time.Duration, 
 
 	ending := p.Ending(v)
 	r.metrics.Pass(waited, time.Since(start), v, ending.Next)
-	p.Trace.End(ending)
+	r.resetIgnored(key, ending.Counted)
+	p.Finish(ending)
 	p.Memory.History = v.History
 	r.wake(p.Run.End())
 	if v.State == outcome.Conflict && v.Retry == 0 {
@@ -85,6 +88,8 @@ func afterReturn(stuck <-chan struct{}, group *WorkerGroup, done func()) {
 // leaveToAnother drops what is known of a key that this replica may not run.
 func (r *Runner) leaveToAnother(ctx context.Context, key object.Key, group *WorkerGroup) {
 	r.tracker.Forget(key)
+	r.brake.Forget(key)
+	r.resetIgnored(key, false)
 	r.Journal.Forget(key)
 	memory := r.takeMemory(key)
 	memory.Forget()

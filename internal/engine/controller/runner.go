@@ -18,6 +18,7 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/engine/brake"
 	"github.com/settle-k8s/settle/internal/engine/lease"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/pass"
@@ -36,6 +37,7 @@ const (
 // Shared is what all runners of one manager share.
 type Shared struct {
 	Operator *pass.Operator
+	Writes   *brake.WriteLog
 	Elector  *lease.Elector // nil without leader election
 	Tracer   trace.Tracer   // nil without a provider
 }
@@ -67,7 +69,7 @@ type job interface {
 	observe(cache.Change) track.Link
 
 	describe(object.Key) string
-	subjectAt(object.Key) explain.Subject
+	targetAt(object.Key) explain.Target
 	// answersTo reports whether kind names the job, and returns the key that the asker means.
 	answersTo(ctx context.Context, kind string, key object.Key) (object.Key, bool, error)
 	addToStory(*explain.Story, object.Key)
@@ -90,13 +92,17 @@ type Runner struct {
 
 	queue   *queue.Queue[object.Key]
 	tracker *track.Tracker
+	brake   *brake.Brake
 	passes  atomic.Uint64
 
 	mu     sync.Mutex
 	memory map[object.Key]*pass.Memory // of idle keys that have any
+	// ignored counts the edits that the Filter has dropped since each key's last pass. It has
+	// an entry for each object that this replica manages, if there is a Filter.
+	ignored map[object.Key]int
 }
 
-func newRunner(shared Shared, c Config) (*Runner, error) {
+func newRunner(shared Shared, c Config, kind schema.GroupVersionKind) (*Runner, error) {
 	if c.Timeout < 0 || c.MaxBackoff < 0 {
 		return nil, errors.New("its Timeout and MaxBackoff cannot be negative; leave them zero for the defaults")
 	}
@@ -105,8 +111,9 @@ func newRunner(shared Shared, c Config) (*Runner, error) {
 			Operator: shared.Operator, Name: c.Name, Log: shared.Operator.Log.With("controller", c.Name),
 			Timeout: cmp.Or(c.Timeout, defaultTimeout), MaxBackoff: cmp.Or(c.MaxBackoff, DefaultMaxBackoff),
 		},
+		Kind: kind, brake: brake.New(c.Name, kind, shared.Writes),
 		home: shared.Operator.Cluster, elector: shared.Elector, tracer: shared.Tracer,
-		queue: queue.New[object.Key](), tracker: track.New(), memory: map[object.Key]*pass.Memory{},
+		queue: queue.New[object.Key](), tracker: track.New(), memory: map[object.Key]*pass.Memory{}, ignored: map[object.Key]int{},
 	}
 	for _, w := range c.Watches {
 		r.mappers = append(r.mappers, r.newWatchMapper(w))
@@ -223,7 +230,7 @@ func laneOf(c cache.Change) queue.Lane {
 // add queues key because of c, which is zero if no change is to blame.
 func (r *Runner) add(key object.Key, why explain.Why, c cache.Change) {
 	key = r.job.keyOf(key)
-	if delay := r.Journal.Woken(key, why, c); delay > 0 {
+	if delay := r.brake.Woken(key, why, c); delay > 0 {
 		r.queue.AddAfter(key, delay)
 	} else {
 		r.queue.Add(key, laneOf(c))

@@ -26,7 +26,7 @@ func NewTask(shared Shared, t Task) (*Runner, error) {
 	if t.EveryReplica {
 		shared.Elector = nil
 	}
-	r, err := newRunner(shared, t.Config)
+	r, err := newRunner(shared, t.Config, schema.GroupVersionKind{})
 	if err != nil {
 		return nil, err
 	}
@@ -64,5 +64,5 @@ func (taskJob) shardOf(object.Key) int                { return 0 }
 func (taskJob) kinds() []schema.GroupVersionKind      { return nil }
 func (taskJob) observe(cache.Change) track.Link       { return 0 }
 func (t taskJob) describe(object.Key) string          { return "task " + t.runner.Name }
-func (taskJob) subjectAt(object.Key) explain.Subject  { return explain.Subject{} }
+func (taskJob) targetAt(object.Key) explain.Target    { return explain.Target{} }
 func (taskJob) addToStory(*explain.Story, object.Key) {}

@@ -55,7 +55,10 @@ func (r *Runner) newSelfMapper(like object.Object, filter Filter) *eventMapper {
 	return newEventMapper(r, r.Kind, explain.WhySelf, func(_ context.Context, c event, secrets *redact.Values) ([]object.Key, error) {
 		versions, err := decodeVersions(c.Change, like, secrets)
 		if err == nil && !c.merged && !r.matters(filter, versions, secrets) {
-			r.Journal.Ignored(c.New.Key(), c.Change, isEdit(versions[0], versions[1]))
+			r.Journal.Ignored(c.New.Key(), c.Change)
+			if isEdit(versions[0], versions[1]) {
+				r.diagnoseIgnored(c.Change)
+			}
 			return nil, nil
 		}
 		return []object.Key{c.Entry().Key()}, nil // the pass reports an object that cannot be read

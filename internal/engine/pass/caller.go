@@ -96,13 +96,14 @@ func (p *Pass) BeginWrite(ctx context.Context, wr *access.Write) error {
 	}
 	wr.Tracker = p.Run
 	p.secrets.Add(wr.Object)
-	p.Trace.Writing(wr.Record.Object)
+	p.Brake.Writing(wr.Record.Object)
 	return nil
 }
 
 // EndWrite records the write.
 func (p *Pass) EndWrite(wr *access.Write, reply object.Object) {
 	p.secrets.Add(reply)
+	p.Brake.Wrote(wr.Record)
 	p.Trace.Wrote(wr.Record)
 	if p.Children != nil && !wr.DryRun && wr.Record.Result != explain.Failed {
 		p.Children.Wrote(wr, reply)

@@ -22,7 +22,19 @@ const lookupTimeout = 30 * time.Second
 // Diagnose opens a diagnosis of the pass's key.
 func (p *Pass) Diagnose(f explain.Finding) {
 	f.Message = p.secrets.Text(f.Message)
-	p.Controller.Journal.Diagnose(p.Subject(), f)
+	p.Controller.Journal.Diagnose(p.Target(), f)
+}
+
+// Finish closes the record of the pass, and opens and closes the diagnoses of loops.
+func (p *Pass) Finish(e explain.Ending) {
+	p.Trace.End(e)
+	found, over := p.Brake.End(e.Verdict.State, e.Counted)
+	for _, f := range over {
+		p.Controller.Journal.Resolve(p.Key, f.Problem, f.About)
+	}
+	for _, f := range found {
+		p.Diagnose(f)
+	}
 }
 
 // Review looks at a pass that has ended in v for reasons why its key might never run again.
@@ -53,7 +65,7 @@ func (p *Pass) Review(ctx context.Context, v outcome.Verdict) {
 		})
 	}
 	if apierrors.IsForbidden(failed.err) {
-		p.Controller.DiagnoseForbidden(failed.kind, p.Subject())
+		p.Controller.DiagnoseForbidden(failed.kind, p.Target())
 	}
 }
 
@@ -75,11 +87,11 @@ func (p *Pass) isHidden(ctx context.Context, missing failedRead) bool {
 }
 
 // DiagnoseForbidden opens one diagnosis for the kind if it cannot be watched, however
-// many keys that affects. Its Event goes to witness.
-func (c *Controller) DiagnoseForbidden(kind schema.GroupVersionKind, witness explain.Subject) {
+// many keys that affects. Its Event goes to target.
+func (c *Controller) DiagnoseForbidden(kind schema.GroupVersionKind, target explain.Target) {
 	if err := c.Operator.Cluster.Cache.StatsOf(kind).Unreadable; apierrors.IsForbidden(err) {
-		c.Journal.Diagnose(explain.Subject{}, explain.Finding{
-			Problem: explain.ChangeIgnored, About: explain.RefTo(kind, object.Key{}), Witness: witness,
+		c.Journal.Diagnose(explain.Target{}, explain.Finding{
+			Problem: explain.ChangeIgnored, About: explain.RefTo(kind, object.Key{}), EventTarget: target,
 			Message: fmt.Sprintf("changes to any %s wake nothing, since the kind cannot be watched: %v", kind.Kind, err),
 			Fix:     "grant the operator get, list and watch on it",
 		})

@@ -20,6 +20,7 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster"
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/engine/access"
+	"github.com/settle-k8s/settle/internal/engine/brake"
 	"github.com/settle-k8s/settle/internal/engine/children"
 	"github.com/settle-k8s/settle/internal/engine/lease"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
@@ -67,6 +68,7 @@ type Turn struct {
 	ID     uint64
 	Term   *lease.Term // nil if it needs no Lease
 	Run    *track.Run
+	Brake  *brake.Pass
 	Trace  *explain.Trace
 	Memory *Memory
 }

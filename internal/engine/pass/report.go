@@ -64,9 +64,9 @@ func (p *Pass) Judge(result error) outcome.Verdict {
 	return v
 }
 
-// Subject is what a diagnosis of the pass is about.
-func (p *Pass) Subject() explain.Subject {
-	s := explain.Subject{Key: p.Key}
+// Target is what a diagnosis of the pass is about.
+func (p *Pass) Target() explain.Target {
+	s := explain.Target{Key: p.Key}
 	if p.Primary != nil {
 		s.UID = p.Primary.Owner.UID
 	}
@@ -76,7 +76,7 @@ func (p *Pass) Subject() explain.Subject {
 // Ending returns the last entry in the record of a pass that ended in v.
 func (p *Pass) Ending(v outcome.Verdict) explain.Ending {
 	return explain.Ending{
-		Verdict: v, Next: min(v.Retry, p.Recheck()), UID: p.Subject().UID, Secrets: p.secrets,
+		Verdict: v, Next: min(v.Retry, p.Recheck()), Secrets: p.secrets,
 		Counted: !p.retired && (v.State != outcome.Skipped || v.Reason == string(outcome.Skipped)),
 	}
 }

@@ -1,5 +1,5 @@
-// Package explain records why passes ran and what they did, diagnoses the
-// patterns that mean a bug, and says so in JSON.
+// Package explain records why passes ran, what they did and what was diagnosed,
+// and serves that as JSON. Nothing in it affects when or how a key runs.
 //
 // The types in this file are the debug server's replies and the output of
 // "settle explain -o json". Fields may be added, but never renamed. All text in
@@ -33,7 +33,7 @@ type Overview struct {
 	Diagnoses   []Diagnosis  `json:"diagnoses"` // the open ones, oldest first; at most 100 of each controller
 }
 
-// A Lease is this replica's standing.
+// A Lease is this replica's part in leader election.
 type Lease struct {
 	Name     string `json:"name"`
 	Identity string `json:"identity"`
@@ -178,7 +178,7 @@ const (
 	WhyRead      Why = "read"      // something that it read changed
 	WhyWatch     Why = "watch"     // a Watch mapped a change to it
 	WhyWake      Why = "wake"      // Manager.Wake
-	WhyRecheck   Why = "recheck"   // RecheckAfter, Resync, or the net under Progressing
+	WhyRecheck   Why = "recheck"   // RecheckAfter, Resync, or the fallback timer of Progressing
 	WhyRetry     Why = "retry"     // backoff, or a conflict
 	WhyRecovered Why = "recovered" // a kind that it could not read came back
 )

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// A Subject is the object that a diagnosis is about. Its zero value is the whole controller.
-type Subject struct {
+// A Target is the object that a diagnosis is about. Its zero value is the whole controller.
+type Target struct {
 	Kind schema.GroupVersionKind // filled in by the journal
 	Key  types.NamespacedName
 	UID  types.UID
@@ -18,21 +18,23 @@ type Subject struct {
 // A Finding is a problem that the runtime noticed itself.
 type Finding struct {
 	Problem      Problem
-	About        Ref // tells apart findings of one problem for one subject
+	About        Ref // tells apart findings of one problem for one target
 	Message, Fix string
 	// At is when it becomes a problem, if that is later.
 	At time.Time
+	// Until is when it closes unless it is found again, if it has such an end.
+	Until time.Time
 	// UntilNextPass closes it after a pass that does not find it again. Otherwise it lasts until Resolve.
 	UntilNextPass bool
-	// Witness takes the Event of a finding about the whole controller.
-	Witness Subject
+	// EventTarget takes the Event of a finding about the whole controller.
+	EventTarget Target
 }
 
 // A finding is a diagnosis that is open, or will be when its timer fires.
 type finding struct {
 	Diagnosis
 	about        Ref
-	subject      Subject
+	target       Target
 	until        time.Time // zero: no end
 	lastsOnePass bool
 	stale        bool // the pass under way has yet to find it again
@@ -44,19 +46,19 @@ func (d *finding) isOpen() bool {
 }
 
 // Diagnose opens a diagnosis, or refreshes it without announcing it again.
-func (j *Journal) Diagnose(s Subject, f Finding) {
-	d := &finding{about: f.About, lastsOnePass: f.UntilNextPass, subject: f.Witness}
+func (j *Journal) Diagnose(s Target, f Finding) {
+	d := &finding{about: f.About, until: f.Until, lastsOnePass: f.UntilNextPass, target: f.EventTarget}
 	d.Problem, d.Message, d.Fix = f.Problem, f.Message, f.Fix
 	j.mu.Lock()
 	if wait := time.Until(f.At); wait > 0 {
-		d.timer = time.AfterFunc(wait, func() { j.ripen(s.Key, d) })
+		d.timer = time.AfterFunc(wait, func() { j.openDue(s.Key, d) })
 	}
 	opened := j.open(s.Key, s.UID, d)
 	j.mu.Unlock()
 	j.tell(opened...)
 }
 
-func (j *Journal) ripen(k key, d *finding) {
+func (j *Journal) openDue(k key, d *finding) {
 	j.mu.Lock()
 	current := slices.Contains(j.diagnoses[k], d)
 	d.timer, d.Since = nil, time.Now()
@@ -73,13 +75,13 @@ func (j *Journal) Resolve(k key, problem Problem, about Ref) {
 	j.closeWhere(k, func(d *finding) bool { return d.Problem == problem && d.about == about })
 }
 
-// open files d in place of its like, and returns it if it is news.
+// open stores d in place of any diagnosis of the same problem, and returns it if it needs announcing.
 func (j *Journal) open(k key, uid types.UID, d *finding) []*finding {
 	d.Controller, d.Object, d.Since = j.controller, RefTo(j.kind, k), time.Now()
-	if d.subject.UID == "" {
-		d.subject = Subject{Key: k, UID: uid}
+	if d.target.UID == "" {
+		d.target = Target{Key: k, UID: uid}
 	}
-	d.subject.Kind = j.kind
+	d.target.Kind = j.kind
 	isNews := d.isOpen()
 	j.closeWhere(k, func(old *finding) bool {
 		same := old.Problem == d.Problem && old.about == d.about
@@ -116,10 +118,10 @@ func (j *Journal) closeWhere(k key, closes func(*finding) bool) {
 func (j *Journal) tell(opened ...*finding) {
 	for _, d := range opened {
 		j.mu.Lock()
-		diagnosis, subject, closed := d.Diagnosis, d.subject, j.closed
+		diagnosis, target, closed := d.Diagnosis, d.target, j.closed
 		j.mu.Unlock()
 		if !closed {
-			j.announce(diagnosis, subject)
+			j.announce(diagnosis, target)
 		}
 	}
 }

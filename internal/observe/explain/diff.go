@@ -2,16 +2,13 @@ package explain
 
 import (
 	"encoding/json"
-	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/settle-k8s/settle/internal/engine/owner"
 	"github.com/settle-k8s/settle/internal/engine/status"
+	"github.com/settle-k8s/settle/internal/observe/diff"
 	"github.com/settle-k8s/settle/internal/observe/redact"
 )
 
@@ -20,118 +17,25 @@ const (
 	maxValue  = 160
 )
 
-type object = map[string]any
-
-// A difference is one field that two versions disagree on.
-type difference struct {
-	path          string
-	steps         []step
-	before, after any
-}
-
-// A step leads to the field of that name, or if item is set, to that item of a list.
-type step struct {
-	name string
-	item object
-}
-
-// differences compares two versions of an object, leaving out bookkeeping.
-func differences(before, after object) []difference {
-	var found []difference
-	compare("", nil, before, after, &found)
-	return found
-}
-
-func isBookkeeping(path string) bool {
-	switch path {
-	case "apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.uid", "metadata.creationTimestamp",
-		"metadata.managedFields", "metadata.resourceVersion", "metadata.generation":
-		return true
-	}
-	return strings.HasPrefix(path, "metadata.annotations["+owner.HashPrefix) || strings.HasPrefix(path, "metadata.annotations["+owner.StampPrefix)
-}
-
-func compare(path string, steps []step, before, after any, found *[]difference) {
-	if isBookkeeping(path) || reflect.DeepEqual(before, after) {
-		return
-	}
-	oldObject, wasObject := before.(object)
-	newObject, isObject := after.(object)
-	if (wasObject || before == nil) && (isObject || after == nil) {
-		names := slices.AppendSeq(slices.Collect(maps.Keys(oldObject)), maps.Keys(newObject))
-		slices.Sort(names)
-		for _, name := range slices.Compact(names) {
-			compare(fieldPath(path, name), append(slices.Clip(steps), step{name: name}), oldObject[name], newObject[name], found)
-		}
-		return
-	}
-	oldList, _ := before.([]any)
-	newList, _ := after.([]any)
-	count := len(*found)
-	compareItems(path, steps, oldList, newList, found)
-	if len(*found) == count { // a scalar, a list of them, or a new order
-		*found = append(*found, difference{path, steps, before, after})
-	}
-}
-
-// compareItems compares lists of objects by name or type, or else by position.
-func compareItems(path string, steps []step, before, after []any, found *[]difference) {
-	var ids []string
-	pairs := map[string]*[2]object{}
-	for side, list := range [2][]any{before, after} {
-		for i, value := range list {
-			item, ok := value.(object)
-			if !ok {
-				return
-			}
-			id := fmt.Sprint(i)
-			for _, key := range []string{"type", "name"} {
-				if text, ok := item[key].(string); ok && (pairs[key+"="+text] == nil || pairs[key+"="+text][side] == nil) {
-					id = key + "=" + text
-				}
-			}
-			if pairs[id] == nil {
-				ids, pairs[id] = append(ids, id), new([2]object)
-			}
-			pairs[id][side] = item
-		}
-	}
-	for _, id := range ids {
-		old, current := pairs[id][0], pairs[id][1]
-		item := current
-		if item == nil {
-			item = old
-		}
-		compare(path+"["+id+"]", append(slices.Clip(steps), step{item: item}), old, current, found)
-	}
-}
-
-func fieldPath(parent, name string) string {
-	if strings.ContainsAny(name, "./[] ") {
-		return parent + "[" + name + "]"
-	}
-	return strings.TrimPrefix(parent+"."+name, ".")
-}
-
 // show turns differences into text that holds no secret.
-func show(of Ref, found []difference, hide func(string) string) (d Diff) {
+func show(of Ref, found []diff.Field, hide func(string) string) (d Diff) {
 	if telling := slices.DeleteFunc(slices.Clone(found), isRoutine); len(telling) > 0 {
 		found = telling
 	}
 	d.MoreFields = max(0, len(found)-maxFields)
 	for _, f := range found[:len(found)-d.MoreFields] {
-		masked := strings.Contains(f.path, corev1.LastAppliedConfigAnnotation) ||
-			of.Group == "" && of.Kind == "Secret" && (!strings.HasPrefix(f.path, "metadata.") || strings.HasPrefix(f.path, "metadata.annotations"))
-		before, after := showValue(f.before, masked, hide), showValue(f.after, masked, hide)
-		d.Fields = append(d.Fields, Field{Path: hide(f.path), Before: besideSecrets(before, after), After: besideSecrets(after, before)})
+		masked := strings.Contains(f.Path, corev1.LastAppliedConfigAnnotation) ||
+			of.Group == "" && of.Kind == "Secret" && (!strings.HasPrefix(f.Path, "metadata.") || strings.HasPrefix(f.Path, "metadata.annotations"))
+		before, after := showValue(f.Before, masked, hide), showValue(f.After, masked, hide)
+		d.Fields = append(d.Fields, Field{Path: hide(f.Path), Before: besideSecrets(before, after), After: besideSecrets(after, before)})
 	}
 	return d
 }
 
-// isRoutine reports whether d is a part of a condition that merely comes with its others.
-func isRoutine(d difference) bool {
-	return strings.HasPrefix(d.path, "status.conditions[") &&
-		slices.Contains([]string{"type", "lastTransitionTime", "observedGeneration"}, d.steps[len(d.steps)-1].name)
+// isRoutine reports whether d is a field of a condition that only changes along with its status or reason.
+func isRoutine(d diff.Field) bool {
+	return strings.HasPrefix(d.Path, "status.conditions[") &&
+		slices.Contains([]string{"type", "lastTransitionTime", "observedGeneration"}, d.Name())
 }
 
 func showValue(value any, masked bool, hide func(string) string) string {
@@ -162,18 +66,5 @@ func besideSecrets(text, other string) string {
 
 // Compare returns what differs between two versions of an object, without secrets.
 func Compare(of Ref, before, after map[string]any, secrets *redact.Values) Diff {
-	return show(of, differences(before, after), secrets.Text)
-}
-
-// paths names the first few differences, for a message.
-func paths(found []difference) string {
-	const most = 3
-	var names []string
-	for _, f := range found[:min(len(found), most)] {
-		names = append(names, f.path)
-	}
-	if len(found) > most {
-		names = append(names, fmt.Sprint(len(found)-most, " more"))
-	}
-	return strings.Join(names, ", ")
+	return show(of, diff.Fields(before, after), secrets.Text)
 }

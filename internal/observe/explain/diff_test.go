@@ -11,7 +11,7 @@ import (
 	"github.com/settle-k8s/settle/internal/observe/redact"
 )
 
-func parse(t *testing.T, text string) (obj object) {
+func parse(t *testing.T, text string) (obj map[string]any) {
 	t.Helper()
 	if err := yaml.Unmarshal([]byte(text), &obj); err != nil {
 		t.Fatal(err)
@@ -39,7 +39,7 @@ func TestCompareNamesWhatChanged(t *testing.T) {
 }
 
 func TestDiffsAreBounded(t *testing.T) {
-	after := object{}
+	after := map[string]any{}
 	for i := range 100 {
 		after[fmt.Sprint("field", i)] = strings.Repeat("x", 10_000)
 	}

@@ -16,31 +16,28 @@ import (
 // Budget is the memory that a manager's records of passes may take.
 const Budget = 16 << 20
 
-const (
-	maxPasses = 20 // of one key, so that a busy key does not push out all others
-	maxCauses = 8  // of one pass
-)
+// maxPasses is how many of one key are kept, so that a busy key does not push out all others.
+const maxPasses = 20
 
 type key = types.NamespacedName
 
 // A Recorder holds what a manager's controllers did. It is safe for concurrent use.
 //
 // It keeps changes as pointers to the store's compressed entries, and works out
-// differences only when someone asks or a diagnosis needs them.
+// differences only when someone asks.
 type Recorder struct {
 	budget   int // 0: keep no passes
-	announce func(Diagnosis, Subject)
+	announce func(Diagnosis, Target)
 
 	mu     sync.Mutex
 	traces list.List // oldest first
 	used   int
-	ledger ledger
 	closed bool
 }
 
 // NewRecorder returns a recorder that keeps budget bytes of passes, and calls
 // announce once for each diagnosis that opens. Diagnoses need no budget.
-func NewRecorder(budget int, announce func(Diagnosis, Subject)) *Recorder {
+func NewRecorder(budget int, announce func(Diagnosis, Target)) *Recorder {
 	return &Recorder{budget: budget, announce: announce}
 }
 
@@ -56,32 +53,31 @@ type Journal struct {
 	*Recorder
 	controller string
 	kind       schema.GroupVersionKind
-	files      map[key]*file
+	keys       map[key]*keyRecord
 	census     map[outcome.State]int
 	diagnoses  map[key][]*finding
 }
 
-// A file is what is known of one key.
-type file struct {
-	state      outcome.State // empty if the object is not there, or has not run
-	reason     string
-	timer      Why // what it means if the key runs with no wake
-	wakes      []wake
-	moreWakes  int
-	traces     []*Trace // oldest first
-	suspicions *suspicions
+// A keyRecord is what is known of one key.
+type keyRecord struct {
+	state   outcome.State // empty if the object is not there, or has not run
+	reason  string
+	timer   Why      // what it means if the key runs with no wake
+	traces  []*Trace // oldest first
+	ignored *Wake    // the latest change that a Filter dropped since the last pass
 }
 
-type wake struct {
-	why    Why
-	at     time.Time
-	change cache.Change
-	own    bool // an earlier pass of the same key made the change
+// A Wake is one reason for a key to run.
+type Wake struct {
+	Why    Why
+	At     time.Time
+	Change cache.Change // without entries if no change is to blame
+	Own    bool         // an earlier pass of the same key made the change
 }
 
 // Journal returns a new journal for a controller of kind, which is empty for a task.
 func (r *Recorder) Journal(controller string, kind schema.GroupVersionKind) *Journal {
-	return &Journal{Recorder: r, controller: controller, kind: kind, files: map[key]*file{}, census: map[outcome.State]int{}, diagnoses: map[key][]*finding{}}
+	return &Journal{Recorder: r, controller: controller, kind: kind, keys: map[key]*keyRecord{}, census: map[outcome.State]int{}, diagnoses: map[key][]*finding{}}
 }
 
 // RefTo names the object of kind at key.
@@ -89,94 +85,66 @@ func RefTo(kind schema.GroupVersionKind, k types.NamespacedName) Ref {
 	return Ref{Group: kind.Group, Kind: kind.Kind, Namespace: k.Namespace, Name: k.Name}
 }
 
-func refOf(c cache.Change) Ref {
+// RefOf names the object that c changed.
+func RefOf(c cache.Change) Ref {
 	if e := c.Entry(); e != nil {
 		return RefTo(c.Kind, e.Key())
 	}
 	return RefTo(c.Kind, key{})
 }
 
-func (j *Journal) file(k key) *file {
-	f := j.files[k]
+func (j *Journal) recordOf(k key) *keyRecord {
+	f := j.keys[k]
 	if f == nil {
-		f = &file{}
-		j.files[k] = f
+		f = &keyRecord{}
+		j.keys[k] = f
 	}
 	return f
 }
 
-// Woken notes why k is to run; c may be zero. It returns how long to hold the key
-// back, which is zero unless c is one more turn of a loop that has been diagnosed.
-func (j *Journal) Woken(k key, why Why, c cache.Change) time.Duration {
-	if c.Initial {
-		why, c = WhyStart, cache.Change{}
+// Ignored notes a change to k's own object that its Filter dropped.
+func (j *Journal) Ignored(k key, c cache.Change) {
+	if j.budget == 0 {
+		return
 	}
 	j.mu.Lock()
-	f := j.file(k)
-	switch {
-	case slices.ContainsFunc(f.wakes, func(w wake) bool { return w.change.Change == c.Change && (c.Entry() != nil || w.why == why) }):
-	case len(f.wakes) == maxCauses:
-		f.moreWakes++
-	default:
-		f.wakes = append(f.wakes, wake{why: why, at: time.Now(), change: c})
+	defer j.mu.Unlock()
+	if f := j.keys[k]; f != nil && f.state != "" {
+		f.ignored = &Wake{Why: WhySelf, At: time.Now(), Change: c}
 	}
-	if f.suspicions == nil || c.Entry() == nil {
-		j.mu.Unlock()
-		return 0
-	}
-	delay, turns := f.suspicions.brake(refOf(c))
-	_, ours := j.ledger.find(c)
-	j.mu.Unlock()
-
-	ownObject := refOf(c) == RefTo(j.kind, k)
-	if ownObject && isDeletion(c) {
-		return 0
-	}
-	if delay == 0 || ours || c.New == nil {
-		return delay
-	}
-	if e := editOf(c); slices.ContainsFunc(turns, func(t turn) bool { return t.repeatedBy(e, ownObject) }) {
-		return delay
-	}
-	return 0 // a user's edit
-}
-
-func isDeletion(c cache.Change) bool {
-	return c.New == nil || c.New.Terminating() && c.Old != nil && !c.Old.Terminating()
 }
 
 // Forget notes that k is not this replica's to run. Its passes stay until the budget needs their room.
 func (j *Journal) Forget(k key) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if f := j.files[k]; f != nil {
-		f.wakes, f.moreWakes = nil, 0
+	if f := j.keys[k]; f != nil {
 		j.retire(k, f)
 	}
 }
 
-func (j *Journal) retire(k key, f *file) {
+func (j *Journal) retire(k key, f *keyRecord) {
 	j.setState(f, "", "")
-	f.suspicions = nil
+	f.ignored = nil
 	j.closeWhere(k, func(d *finding) bool { return d.Problem != StuckPass && (k != key{} || d.lastsOnePass) })
 	j.dropIfEmpty(k, f)
 }
 
-func (j *Journal) dropIfEmpty(k key, f *file) {
-	if f.state == "" && len(f.traces) == 0 && len(f.wakes) == 0 {
-		delete(j.files, k)
+func (j *Journal) dropIfEmpty(k key, f *keyRecord) {
+	if f.state == "" && len(f.traces) == 0 {
+		delete(j.keys, k)
 	}
 }
 
-func (j *Journal) setState(f *file, state outcome.State, reason string) {
+func (j *Journal) setState(f *keyRecord, state outcome.State, reason string) {
 	j.census[f.state]--
 	j.census[state]++
 	f.state, f.reason = state, reason
 }
 
-// keep files an ended trace, and drops the oldest that no longer fit.
+// keep stores an ended trace, and drops the oldest that no longer fit.
 func (j *Journal) keep(t *Trace) {
-	f := j.file(t.key)
+	f := j.recordOf(t.key)
 	t.place = j.traces.PushBack(t)
 	j.used += t.size
 	if f.traces = append(f.traces, t); len(f.traces) > maxPasses {
@@ -191,7 +159,7 @@ func (j *Journal) keep(t *Trace) {
 func (r *Recorder) drop(t *Trace) {
 	r.traces.Remove(t.place)
 	r.used -= t.size
-	f := t.journal.files[t.key]
+	f := t.journal.keys[t.key]
 	if f.traces = slices.Delete(f.traces, 0, 1); len(f.traces) == 0 {
 		f.traces = nil
 	}

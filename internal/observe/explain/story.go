@@ -8,6 +8,7 @@ import (
 
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/queue"
+	"github.com/settle-k8s/settle/internal/observe/diff"
 )
 
 const (
@@ -39,7 +40,7 @@ func (j *Journal) Census() (objects map[string]int, problems map[Problem]int, ol
 func (j *Journal) Objects(q ObjectQuery) []Object {
 	var found []Object
 	j.mu.Lock()
-	for k, f := range j.files {
+	for k, f := range j.keys {
 		if f.state != "" && (q.Condition == "" || strings.EqualFold(q.Condition, string(f.state))) {
 			found = append(found, j.summary(k, f))
 		}
@@ -55,7 +56,7 @@ func (j *Journal) Objects(q ObjectQuery) []Object {
 	return found
 }
 
-func (j *Journal) summary(k key, f *file) Object {
+func (j *Journal) summary(k key, f *keyRecord) Object {
 	return Object{Controller: j.controller, Object: RefTo(j.kind, k), Condition: string(f.state), Reason: f.reason, Diagnosed: len(j.openFor(k)) > 0}
 }
 
@@ -63,16 +64,13 @@ func (j *Journal) summary(k key, f *file) Object {
 // known hides further secrets, beside those that the passes saw.
 func (j *Journal) Story(k key, known func(string) string) Story {
 	j.mu.Lock()
-	f := cmp.Or(j.files[k], &file{})
+	f := cmp.Or(j.keys[k], &keyRecord{})
 	s := Story{Object: j.summary(k, f), Now: time.Now(), Diagnoses: j.openFor(k), Next: Next{Why: onAChange}}
 	if k != (key{}) {
 		s.Diagnoses = append(s.Diagnoses, j.openFor(key{})...)
 	}
 	traces := slices.Clone(f.traces) // ended, so they no longer change
-	var ignored *wake
-	if f.suspicions != nil {
-		ignored = f.suspicions.ignored
-	}
+	ignored := f.ignored
 	j.mu.Unlock()
 
 	// A value that one pass read from a Secret may show in another's diffs.
@@ -83,10 +81,10 @@ func (j *Journal) Story(k key, known func(string) string) Story {
 		return known(text)
 	}
 	for _, t := range slices.Backward(traces) {
-		s.Passes = append(s.Passes, t.tell(hide))
+		s.Passes = append(s.Passes, t.describe(hide))
 	}
 	if ignored != nil {
-		s.Ignored = []Cause{ignored.tell(hide)}
+		s.Ignored = []Cause{ignored.describe(hide)}
 	}
 	if len(s.Passes) > 0 {
 		last := s.Passes[0]
@@ -100,7 +98,7 @@ func (j *Journal) Story(k key, known func(string) string) Story {
 	return s
 }
 
-func (t *Trace) tell(hide func(string) string) Pass {
+func (t *Trace) describe(hide func(string) string) Pass {
 	v := t.ending.Verdict
 	p := Pass{
 		ID: t.id, Started: t.started, Seconds: t.took.Seconds(), Causes: []Cause{},
@@ -108,7 +106,7 @@ func (t *Trace) tell(hide func(string) string) Pass {
 		Outcome: string(v.State), Reason: hide(v.Reason), Message: hide(v.Message), Next: t.next(),
 	}
 	for _, w := range t.wakes {
-		p.Causes = append(p.Causes, w.tell(hide))
+		p.Causes = append(p.Causes, w.describe(hide))
 	}
 	for _, d := range t.reads {
 		d.Query, d.Error = hide(d.Query), hide(d.Error)
@@ -120,7 +118,7 @@ func (t *Trace) tell(hide func(string) string) Pass {
 			w.Fields[i] = Field{Path: hide(f.Path), Before: hide(f.Before), After: hide(f.After)}
 		}
 		if w.Result == Changed && !w.DryRun {
-			w.Diff = show(w.Object, editOf(w.Effect).differences, hide)
+			w.Diff = show(w.Object, diff.Of(w.Effect).Fields, hide)
 		}
 		p.Writes = append(p.Writes, w.Write)
 	}
@@ -146,19 +144,19 @@ func (t *Trace) next() Next {
 	return next
 }
 
-func (w wake) tell(hide func(string) string) Cause {
-	c := Cause{Why: w.why, At: w.at, Object: refOf(w.change)}
-	switch change := w.change; {
+func (w Wake) describe(hide func(string) string) Cause {
+	c := Cause{Why: w.Why, At: w.At, Object: RefOf(w.Change)}
+	switch change := w.Change; {
 	case change.Entry() == nil:
 		return c
 	case change.New == nil:
-		c.Event, c.Own = Deleted, w.own
+		c.Event, c.Own = Deleted, w.Own
 	case change.Old == nil || change.Old.UID() != change.New.UID():
 		c.Event = Created
 	default:
 		c.Event = Changed
 	}
-	e := editOf(w.change)
-	c.Managers, c.Diff = e.managers, show(c.Object, e.differences, hide)
+	e := diff.Of(w.Change)
+	c.Managers, c.Diff = e.Managers, show(c.Object, e.Fields, hide)
 	return c
 }

@@ -2,10 +2,9 @@ package explain
 
 import (
 	"container/list"
+	"sync"
 	"time"
 	"unsafe"
-
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/store"
@@ -33,16 +32,16 @@ const (
 	Failed    = "failed"
 )
 
-// A Trace is the record of one pass. It takes nothing in after End. A nil Trace takes nothing in at all.
+// A Trace is the record of one pass. It ignores calls after End, and a nil Trace ignores all.
 type Trace struct {
 	journal   *Journal
 	key       key
 	id        uint64
 	started   time.Time
-	wakes     []wake
+	wakes     []Wake
 	moreWakes int
-	hop       *hop
 
+	mu                    sync.Mutex // guards the rest until the trace has ended
 	reads                 []Dependency
 	writes                []Written
 	moreReads, moreWrites int
@@ -66,7 +65,8 @@ type Written struct {
 	ResourceVersion string // of the reply
 }
 
-func (w Written) tookEffect() bool {
+// TookEffect reports whether the write changed the cluster, or may have.
+func (w Written) TookEffect() bool {
 	return !w.DryRun && (w.Result == Created || w.Result == Changed || w.Result == Deleted || w.Result == Sent)
 }
 
@@ -76,21 +76,18 @@ type Ending struct {
 	Next    time.Duration // until its timer fires, or queue.Never
 	// Counted says that the key stands for something: an object that the controller manages, or a task.
 	Counted bool
-	UID     types.UID
 	Secrets *redact.Values
 }
 
-// Begin starts the record of a pass, which takes over the key's wakes.
-func (j *Journal) Begin(k key, id uint64) *Trace {
+// Begin starts the record of a pass. wakes are its causes, and moreWakes counts those left out.
+// With none, its timer has fired.
+func (j *Journal) Begin(k key, id uint64, wakes []Wake, moreWakes int) *Trace {
+	t := &Trace{journal: j, key: k, id: id, started: time.Now(), wakes: wakes, moreWakes: moreWakes}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	f := j.file(k)
-	t := &Trace{journal: j, key: k, id: id, started: time.Now(), wakes: f.wakes, moreWakes: f.moreWakes}
-	f.wakes, f.moreWakes = nil, 0
-	if len(t.wakes) == 0 && f.timer != "" {
-		t.wakes = []wake{{why: f.timer, at: t.started}}
+	if f := j.keys[k]; len(wakes) == 0 && f != nil && f.timer != "" {
+		t.wakes = []Wake{{Why: f.timer, At: t.started}}
 	}
-	t.hop = j.ledger.follow(j, k, t.wakes)
 	for _, d := range j.diagnoses[k] {
 		d.stale = d.lastsOnePass
 	}
@@ -101,11 +98,11 @@ func (j *Journal) Begin(k key, id uint64) *Trace {
 func (t *Trace) Keeps() bool { return t != nil && t.journal.budget > 0 }
 
 func (t *Trace) record(f func()) {
-	if t == nil {
+	if !t.Keeps() {
 		return
 	}
-	t.journal.mu.Lock()
-	defer t.journal.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if !t.ended {
 		f()
 	}
@@ -123,18 +120,9 @@ func (t *Trace) Read(d Dependency) {
 	})
 }
 
-// Writing notes that a write is about to be sent, since its event may come before its reply.
-// Call Wrote afterwards.
-func (t *Trace) Writing(target Ref) {
-	t.record(func() { t.journal.ledger.open(target, t.hop) })
-}
-
 // Wrote notes a write, or one that was skipped or refused. Skipped ones never take the room of others.
 func (t *Trace) Wrote(w Written) {
 	t.record(func() {
-		if w.Result != Skipped && w.Result != Refused {
-			t.journal.ledger.settle(w)
-		}
 		if w.Result == Skipped {
 			if t.skipped++; t.skipped > maxSkipped {
 				return
@@ -148,38 +136,35 @@ func (t *Trace) Wrote(w Written) {
 	})
 }
 
-// End finishes the record, and looks for signs of trouble.
+// End finishes the record.
 func (t *Trace) End(e Ending) {
 	j := t.journal
 	e.Verdict.Message = status.Cut(e.Verdict.Message, maxMessage)
 	t.record(func() { t.ended, t.ending, t.took = true, e, time.Since(t.started) })
-	signs := t.signs() // may decode, so not under the lock
 	if t.Keeps() {
 		t.size = t.footprint()
 	}
 
 	j.mu.Lock()
+	defer j.mu.Unlock()
 	if t.Keeps() {
 		j.keep(t)
 	}
-	f := j.file(t.key)
+	f := j.recordOf(t.key)
 	if f.timer = WhyRecheck; e.Next == e.Verdict.Retry && e.Verdict.State != outcome.Progressing {
 		f.timer = WhyRetry
 	}
-	var opened []*finding
 	if e.Counted {
 		j.count(f, e.Verdict)
 		j.closeWhere(t.key, func(d *finding) bool { return d.stale })
-		opened = j.weigh(f, t, signs)
+		f.ignored = nil
 	} else {
 		j.retire(t.key, f)
 	}
-	j.mu.Unlock()
-	j.tell(opened...)
 }
 
 // count updates the census as the conditions were updated.
-func (j *Journal) count(f *file, v outcome.Verdict) {
+func (j *Journal) count(f *keyRecord, v outcome.Verdict) {
 	switch {
 	case v.State != outcome.Conflict:
 		j.setState(f, v.State, v.Reason)
@@ -199,10 +184,10 @@ func (t *Trace) footprint() int {
 		}
 		return size
 	}
-	size := int(unsafe.Sizeof(*t)) + text + len(t.ending.Verdict.Message) + t.ending.Secrets.Size()
-	size += cap(t.wakes)*int(unsafe.Sizeof(wake{})) + cap(t.reads)*int(unsafe.Sizeof(Dependency{})) + cap(t.writes)*int(unsafe.Sizeof(Written{}))
+	size := int(unsafe.Sizeof(Trace{})) + text + len(t.ending.Verdict.Message) + t.ending.Secrets.Size()
+	size += cap(t.wakes)*int(unsafe.Sizeof(Wake{})) + cap(t.reads)*int(unsafe.Sizeof(Dependency{})) + cap(t.writes)*int(unsafe.Sizeof(Written{}))
 	for _, w := range t.wakes {
-		size += entries(w.change)
+		size += entries(w.Change)
 	}
 	for _, r := range t.reads {
 		size += text + len(r.Query) + len(r.Error)

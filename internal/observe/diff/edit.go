@@ -1,4 +1,4 @@
-package explain
+package diff
 
 import (
 	"encoding/json"
@@ -14,16 +14,16 @@ import (
 	"github.com/settle-k8s/settle/internal/patch"
 )
 
-// An edit is a change, decoded.
-type edit struct {
-	differences []difference
-	managers    []string
+// An Edit is a change, decoded.
+type Edit struct {
+	Fields   []Field
+	Managers []string
 }
 
-// editOf works out what a change changed, and who did it. Of a creation it gives
+// Of works out what a change changed, and who did it. Of a creation it gives
 // only the managers, and of a deletion nothing: the server does not record who deletes.
 // Decoding takes no lock of the store's, so it is safe while the store reports a change.
-func editOf(c cache.Change) (e edit) {
+func Of(c cache.Change) (e Edit) {
 	if c.New == nil {
 		return e
 	}
@@ -31,9 +31,9 @@ func editOf(c cache.Change) (e edit) {
 	var before object
 	if c.Old != nil && c.Old.UID() == c.New.UID() {
 		before = contentOf(c.Store, c.Old)
-		e.differences = differences(before, after)
+		e.Fields = Fields(before, after)
 	}
-	e.managers = authors(before, after, e.differences)
+	e.Managers = authors(before, after, e.Fields)
 	return e
 }
 
@@ -52,11 +52,11 @@ func contentOf(s *store.Store, e *store.Entry) object {
 
 // authors names the field managers behind an update. Whoever changes a field
 // becomes its owner. A removal leaves no owner, but its author's entry may be touched.
-func authors(before, after object, found []difference) []string {
+func authors(before, after object, found []Field) []string {
 	var owners, touched []string
 	old, entries := managedFields(before), managedFields(after)
 	for _, d := range found {
-		if d.after != nil {
+		if d.After != nil {
 			owners = append(owners, ownersOf(entries, d.steps)...)
 		}
 	}
