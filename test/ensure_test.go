@@ -119,7 +119,9 @@ func TestEnsureWritesOnceAndStillRepairsDrift(t *testing.T) {
 
 	o := e.operator().widgets(controller).start()
 	o.rerun("w")
-	e.OK(harness.Equal("writes after a restart", fmt.Sprint(o.Writes()), "[]"))
+	// Only the server can say whether admission made the Deployment differ.
+	e.OK(errors.Join(harness.Equal("writes after a restart", fmt.Sprint(storedWrites(o, "")), "[]"), harness.Equal("dry runs", len(o.Writes()), 1)))
+	o.ClearLog()
 
 	d, service, secret := &appsv1.Deployment{ObjectMeta: e.Meta("d")}, &corev1.Service{ObjectMeta: e.Meta("s")}, &corev1.Secret{ObjectMeta: e.Meta("s")}
 	e.Patch(d, `{"metadata":{"labels":{"theirs":"kept"}},"spec":{"replicas":3}}`)
@@ -235,7 +237,7 @@ func TestImmutableChangeStallsOrReplaces(t *testing.T) {
 	e.Patch(w, `{"spec":{"mode":"b"}}`)
 	e.awaitCondition("w", "Stalled", metav1.ConditionTrue, "ImmutableField", "field is immutable")
 	e.Patch(w, `{"spec":{"mode":"not a key","size":1}}`)
-	e.awaitCondition("w", "Degraded", metav1.ConditionTrue, "Error", "not a key")
+	e.awaitCondition("w", "Stalled", metav1.ConditionTrue, "Invalid", "not a key")
 	e.OK(harness.Equal("kept, as its replacement is invalid", e.awaitData("w", "map[a:]").UID, original.UID))
 	e.Patch(w, `{"spec":{"mode":"b"}}`)
 	e.awaitReady("w")

@@ -182,7 +182,7 @@ func TestOnceRunsEachIntent(t *testing.T) {
 		awaitState(e, "w", "Progressing")
 		finish(e, first, "next", corev1.PodSucceeded)
 		e.awaitReady("w")
-		hasStarted(e, o, 2)
+		hasStarted(e, o, 1) // since it was quiet
 	})
 	t.Run("a running Job is waited for", func(t *testing.T) {
 		e, o, first := start(t, nextImage)

@@ -55,6 +55,7 @@ func TestControllerThatLeavesASharedChildTakesOnlyItsOwnKey(t *testing.T) {
 	}
 }
 
+// The other owner may depend on any of its fields, so it stays whole.
 func TestChildThatSomebodyElseOwnsTooIsLeftToThem(t *testing.T) {
 	e := newEnv(t)
 	child := specimen(e, aConfigMap)
@@ -67,7 +68,7 @@ func TestChildThatSomebodyElseOwnsTooIsLeftToThem(t *testing.T) {
 
 	resize(e, 1)
 	staysQuiet(e, o)
-	e.OK(errors.Join(survive(e, original), holds(e, child, "{.data} {.metadata.ownerReferences[*].name}", `{"theirs":"kept"} keeper`)))
+	e.OK(errors.Join(survive(e, original), holds(e, child, "{.data} {.metadata.ownerReferences[*].name}", `{"theirs":"kept","value":"ours"} keeper`)))
 }
 
 func TestControllerCollectsOnlyItsOwnChildren(t *testing.T) {

@@ -35,6 +35,11 @@ func (o *oracle) othersWrote(fragment object, before, after fields) {
 	o.additions = append(o.additions, added)
 }
 
+// isTouched reports whether Ensure has set anything at or below path.
+func (o *oracle) isTouched(path string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(o.set)), func(set string) bool { return within(set, path) })
+}
+
 func (o *oracle) forgetChanged(before, after fields) {
 	for i, paths := range o.additions {
 		o.additions[i] = slices.DeleteFunc(paths, func(path string) bool { return after.values[path] != before.values[path] || o.set[path] != "" })

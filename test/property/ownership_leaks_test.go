@@ -77,10 +77,15 @@ func (m *model) neglected(o *owner, controller string) *line {
 	return nil
 }
 
+// isHandedOver reports whether the child has been left, whole, to somebody else who owned it too.
+func (r *record) isHandedOver() bool {
+	return r.everShared && metav1.GetControllerOf(r.stored) == nil && r.stored.GetLabels()[ownerLabel] == ""
+}
+
 // isDueTo reports whether a controller that asks for the object on behalf of o must get it.
 func (r *record) isDueTo(o *owner, controller string) bool {
 	switch {
-	case r.holder == nil || r.holder.name != o.name:
+	case r.holder == nil || r.holder.name != o.name || r.isHandedOver():
 		return false
 	case r.has(controller): // it made the child, for this parent or a former one of the name
 		return true
@@ -94,7 +99,7 @@ func (r *record) whyItGoes() string {
 	switch {
 	case slices.ContainsFunc(keys, func(controller string) bool { return slices.Contains(r.retainedBy, controller) }):
 		return ""
-	case o.deletion == metav1.DeletePropagationOrphan:
+	case o.deletion == metav1.DeletePropagationOrphan, r.isHandedOver():
 		return ""
 	case o.gone && !r.everShared && !r.isAdrift() && len(r.inherited) == 0:
 		return "its parent is gone"

@@ -69,7 +69,7 @@ func (c *fieldsCase) add(k knob) edit {
 
 func (c *fieldsCase) reverseList() edit {
 	return c.editList("reverse", func(path string, items []any) []any {
-		if len(items) < 2 {
+		if len(items) < 2 || !c.oracle.isTouched(path) { // a default in another order would be an addition
 			return nil
 		}
 		slices.Reverse(items)

@@ -87,18 +87,6 @@ func (c *Cache) Stop() {
 // Watching reports whether gvk has a watch.
 func (c *Cache) Watching(gvk schema.GroupVersionKind) bool { return c.existing(gvk) != nil }
 
-// Covers reports whether gvk is watched, with no selector, in namespace. The
-// empty namespace asks whether none is left out. It starts nothing.
-func (c *Cache) Covers(gvk schema.GroupVersionKind, namespace string) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	k := c.findLocked(gvk)
-	if k == nil || k.scope.HasSelector() {
-		return false
-	}
-	return k.clusterWide() || k.scope.includes(namespace) && k.heldLocked(namespace)
-}
-
 func (c *Cache) existing(gvk schema.GroupVersionKind) *kind {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -114,17 +113,14 @@ func TestEachNamespaceStartsAndStopsByItself(t *testing.T) {
 		expect := func(want ...string) {
 			t.Helper()
 			synctest.Wait()
-			var covered, running []string
+			var running []string
 			for _, namespace := range []string{"default", "kube-public", "kube-system"} {
-				if r.Covers(configMaps.Kind, namespace) {
-					covered = append(covered, namespace)
-				}
 				if s, _ := r.Peek(configMaps.Kind, types.NamespacedName{Namespace: namespace}); s != nil {
 					running = append(running, namespace)
 				}
 			}
-			if !slices.Equal(covered, want) || !slices.Equal(running, want) {
-				t.Fatalf("it covers %v and has stores for %v, want %v", covered, running, want)
+			if !slices.Equal(running, want) {
+				t.Fatalf("it has stores for %v, want %v", running, want)
 			}
 		}
 		r.set(inDefault, "1")
@@ -157,30 +153,6 @@ func TestEachNamespaceStartsAndStopsByItself(t *testing.T) {
 		time.Sleep(time.Minute)
 		expect()
 	})
-}
-
-func TestCoversTheWholeClusterOnlyIfNothingIsLeftOut(t *testing.T) {
-	nodes := corev1.SchemeGroupVersion.WithKind("Node")
-	for name, c := range map[string]struct {
-		scope             cache.Scope
-		configMaps, nodes bool
-	}{
-		"everything":      {cache.Scope{}, true, true},
-		"some namespaces": {twoNamespaces, false, true},
-		"a selector":      {cache.Scope{Labels: labels.SelectorFromSet(labels.Set{"a": "b"})}, false, false},
-	} {
-		withRig(t, c.scope, func(t *testing.T, r *rig) {
-			if r.Covers(nodes, "") || r.Watching(nodes) {
-				t.Errorf("%s: Nodes are covered or watched before any hold", name)
-			}
-			r.Watch(configMaps.Kind)
-			r.Watch(nodes)
-			synctest.Wait()
-			if gotConfigMaps, gotNodes := r.Covers(configMaps.Kind, ""), r.Covers(nodes, ""); gotConfigMaps != c.configMaps || gotNodes != c.nodes {
-				t.Errorf("%s: covers ConfigMaps: %v, and Nodes: %v", name, gotConfigMaps, gotNodes)
-			}
-		})
-	}
 }
 
 func TestEachEndOfAnUnreadableStateIsAnnounced(t *testing.T) {

@@ -99,7 +99,7 @@ func (k *kind) syncPartitionsLocked(namespace string) {
 	case k.clusterWide():
 		k.setRunningLocked("", len(k.holds) > 0)
 	case namespace != "":
-		k.setRunningLocked(namespace, k.scope.includes(namespace) && k.heldLocked(namespace))
+		k.setRunningLocked(namespace, k.scope.Includes(namespace) && k.heldLocked(namespace))
 	default:
 		for _, namespace := range k.scope.Namespaces {
 			k.setRunningLocked(namespace, k.heldLocked(namespace))

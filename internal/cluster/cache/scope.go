@@ -41,7 +41,8 @@ func (s Scope) String() string {
 }
 
 // includes reports whether the scope has all of namespace. The empty one stands for every namespace.
-func (s Scope) includes(namespace string) bool {
+// Includes reports whether objects in namespace are cached.
+func (s Scope) Includes(namespace string) bool {
 	_, listed := slices.BinarySearch(s.Namespaces, namespace)
 	return listed || len(s.Namespaces) == 0
 }

@@ -42,6 +42,20 @@ func (r *rehearsal) try(edit intent.Edit) (_ []metav1.StatusCause, err error) {
 	return nil, err
 }
 
+// dropDefaults lets a dropped object go whole if all that others hold in it is what the server would fill in.
+func (r *rehearsal) dropDefaults() error {
+	for _, f := range r.Partial {
+		result, err := r.send(r.Patch(intent.Edit{f: f.OwnPart()}))
+		switch {
+		case err == nil && reflect.DeepEqual(f.In(result), f.Live()):
+			r.Unwanted = append(r.Unwanted, f)
+		case err != nil && !isRefusal(err):
+			return err
+		}
+	}
+	return nil
+}
+
 // clear makes a change that an apply cannot make alone, since that removes only fields that nobody
 // else holds. One patch makes all of it, so that a workload rolls once, and an apply then claims the fields.
 func (e *ensuring) clear(ctx context.Context, c *change) error {
@@ -60,6 +74,9 @@ func (e *ensuring) clear(ctx context.Context, c *change) error {
 	}}
 	if e.staysHeadless(c.intent, r.Unwanted) {
 		return e.cannotChange(ctx, c, fmt.Errorf("spec.clusterIP: a Service that is headless stays so, and cannot stop being %q", corev1.ClusterIPNone))
+	}
+	if err := r.dropDefaults(); err != nil {
+		return refusal(err)
 	}
 	edit, causes, err := e.freshValues(ctx, c.intent, r)
 	if err == nil && causes != nil {

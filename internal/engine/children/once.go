@@ -88,8 +88,11 @@ func (s *Set) observeRun(ctx context.Context, kind schema.GroupVersionKind, chil
 		return nil
 	}
 	ended, failure := ResultOf(kind, child)
-	// Deleting a Pod makes it end, without its work being done.
-	ended = ended && (child.GetDeletionTimestamp() == nil || failure == "" || kind.GroupKind() == jobs)
+	// Deleting a running Pod makes it fail, and that is no result. Only one that has
+	// ended gets no grace period. If it is unclear which came first, the failure counts.
+	if grace := child.GetDeletionGracePeriodSeconds(); kind.GroupKind() == pods && failure != "" && grace != nil {
+		ended = *grace == 0 && s.holdsRun(child)
+	}
 	if ended && s.record().Run(stamp.Child).Intent != stamp.Once {
 		run := owner.Run{Child: stamp.Child, Intent: stamp.Once, Failure: status.Cut(s.Client.Caller.Secrets().Text(failure), maxFailure)}
 		if err := s.editRecord(ctx, func(r *owner.Record) { r.AddRun(run) }); err != nil {

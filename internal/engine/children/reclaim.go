@@ -139,10 +139,13 @@ func (s *Set) readUnreferenced(ctx context.Context, u unreferencedChild) (*child
 // Prepare brings the owner's children up to date with it before the user's function runs: it
 // ties restored ones to it again, and records the runs that have finished.
 func (s *Set) Prepare(ctx context.Context) error {
+	var errs []error
 	s.stateMu.Lock()
 	s.state = s.Primary.StateOf(s.Primary.Working, s.Names) // which may have gained its finalizer since Begin
+	if s.state.Finalizer && s.state.Record.Witness {
+		errs = append(errs, s.ensureWitness(ctx))
+	}
 	s.stateMu.Unlock()
-	var errs []error
 	for _, u := range s.unreferenced.of(s.owner.ID()) {
 		if !u.orphaned { // which waits until a pass asks for it by name
 			errs = append(errs, s.reclaim(ctx, u))

@@ -86,7 +86,7 @@ func (o objectsJob) observe(c cache.Change) (links track.Link) {
 	}
 	if parent.MayOwn(c.Kind) {
 		links |= track.Child
-		if kind, key := parent.Observe(c, r.tracker.Knows).Split(); kind == r.Kind.GroupKind() {
+		if kind, key := parent.Observe(c, r.tracker.Knows).Split(); kind == r.Kind.GroupKind() && (key.Namespace == "" || r.home.Cache.Scope(kind).Includes(key.Namespace)) {
 			r.add(key, explain.WhyChild, c)
 		}
 	}

@@ -42,6 +42,9 @@ type Comparison struct {
 	// Unwanted are the fields to remove: those that the controller has set and no
 	// longer sets, and what others added where the intent is exact.
 	Unwanted []*Field
+	// Partial are the objects that the controller has set and no longer sets, and in which others hold
+	// fields. Those may be additions, or defaults, which belong to whoever creates or updates the child.
+	Partial []*Field
 	// Disown says that managedFields must change before an apply, which would otherwise
 	// remove a field that is to stay, or leave a former manager in place.
 	Disown bool
@@ -98,6 +101,9 @@ func (c *Comparison) inspect(f *Field) (descend bool) {
 		if alias := f.alias(); alias != nil && alias.want == nil && !alias.once {
 			c.Unwanted = append(c.Unwanted, alias)
 		}
+	case f.once && f.id == nil:
+		c.Partial = append(c.Partial, f)
+		return true
 	default:
 		return true
 	}
@@ -160,7 +166,7 @@ func isTie(f *Field) bool {
 	if finalizer, ok := f.live.(string); ok && f.path == "metadata.finalizers" {
 		return strings.HasPrefix(finalizer, owner.OncePrefix)
 	}
-	return strings.HasPrefix(f.path, "metadata.") && owner.IsReserved(f.name) && (!f.once || f.peer)
+	return strings.HasPrefix(f.path, "metadata.") && (isStampKey(f.name) || owner.IsReserved(f.name) && (!f.once || f.peer))
 }
 
 // isContainer reports whether f only groups its parts, so that each stays or goes by itself.
@@ -186,7 +192,7 @@ func (f *Field) alias() *Field {
 	for _, pair := range [][]string{{"serviceAccountName", "serviceAccount"}, {"clusterIP", "clusterIPs"}, {"dataSource", "dataSourceRef"}} {
 		if at := slices.Index(pair, f.name); at >= 0 && f.parent.name == "spec" {
 			for _, sibling := range f.parent.parts {
-				if sibling.name == pair[1-at] && !sibling.foreign {
+				if sibling.name == pair[1-at] {
 					return sibling
 				}
 			}

@@ -206,3 +206,15 @@ func (f *Field) renderItems(edit Edit) []any {
 
 // InSpec reports whether the field is part of the object's spec.
 func (f *Field) InSpec() bool { return isWithin(f.path, "spec") }
+
+// OwnPart returns the part of the live value that the controller has set.
+func (f *Field) OwnPart() any {
+	edit := Edit{}
+	f.walk(func(part *Field) bool {
+		if !part.once {
+			edit[part] = nil
+		}
+		return part.once
+	})
+	return f.render(edit)
+}

@@ -101,6 +101,10 @@ func normalize(content patch.Object, kind schema.GroupKind) (err error) {
 	if kind == (schema.GroupKind{Kind: "ServiceAccount"}) {
 		dropRepeats(content, "secrets")
 	}
+	// The server derives policyTypes only once, so egress rules that came later would have no effect.
+	if spec, _ := content["spec"].(patch.Object); kind == (schema.GroupKind{Group: "networking.k8s.io", Kind: "NetworkPolicy"}) && !isEmpty(spec["egress"]) && isEmpty(spec["policyTypes"]) {
+		spec["policyTypes"] = []any{"Ingress", "Egress"}
+	}
 	eachObject(content, "", func(name string, fields patch.Object) {
 		switch {
 		case name == "metadata":

@@ -6,6 +6,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,6 +66,7 @@ const (
 	active                   // Reconcile
 	terminating              // Finalize, and then its children collected
 	leaving                  // Finalize, since Manages has declined it; its children stay
+	released                 // its children kept tied to it, since they must go when it does
 	collecting               // its children collected; it was finalized when it left
 )
 
@@ -73,8 +75,10 @@ func phaseOf(deleted, managed bool, state primary.State) phase {
 	switch {
 	case !deleted && managed:
 		return active
-	case !state.Finalizer, !deleted && state.Record.Released:
+	case !state.Finalizer:
 		return unmanaged
+	case !deleted && state.Record.Released:
+		return released
 	case !deleted:
 		return leaving
 	case state.Record.Released:
@@ -105,6 +109,8 @@ func (l *Lifecycle) Run(ctx context.Context, p *pass.Pass) outcome.Verdict {
 	switch phase := phaseOf(p.Primary.Terminating(), managed, state); phase {
 	case unmanaged:
 		return p.Judge(errNotManaged)
+	case released:
+		return p.Judge(cmp.Or(p.Children.Prepare(passCtx), errNotManaged))
 	case active:
 		result := l.reconcile(passCtx, p, state)
 		return l.report(ctx, p, result, l.awaited(passCtx, p, result))
