@@ -72,7 +72,7 @@ func lastKey() client.ObjectKey { return client.ObjectKeyFromObject(dataset.Pod(
 
 // absorb gives a cue, and looks at that interval until its last change can be read. It returns how
 // long after its sending that was.
-func (s subject) absorb(ctx context.Context, c cue, interval time.Duration) (lag time.Duration, err error) {
+func (s kindReader) absorb(ctx context.Context, c cue, interval time.Duration) (lag time.Duration, err error) {
 	key, asked := lastKey(), time.Now()
 	if err := s.cue(c); err != nil {
 		return 0, err

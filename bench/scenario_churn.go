@@ -30,7 +30,7 @@ func churningPods(perEra int) kind {
 func churnScenario(p plan) scenario {
 	k := churningPods(p.Objects)
 	return scenario{
-		name: "churn", needs: []kind{k}, settleOnly: true, measure: onSubject(k, measureChurn),
+		name: "churn", needs: []kind{k}, settleOnly: true, measure: withReader(k, measureChurn),
 		prepare: func(_ context.Context, s *stage) (setting, error) {
 			oldest, began := 0, time.Now()
 			return setting{server: s.plane.Config(), cues: map[cue]func(context.Context) error{churnStep: func(ctx context.Context) error {
@@ -49,7 +49,7 @@ func churnScenario(p plan) scenario {
 	}
 }
 
-func measureChurn(ctx context.Context, s subject) error {
+func measureChurn(ctx context.Context, s kindReader) error {
 	empty := usage.LiveHeap()
 	for step := 0; ; step++ {
 		oldest := step * s.Objects / stepsPerEra
@@ -73,7 +73,7 @@ func measureChurn(ctx context.Context, s subject) error {
 
 // holdsExactly reports whether the library has caught up: it has as many Pods as there should be,
 // and the newest is running.
-func (s subject) holdsExactly(ctx context.Context, oldest int) (bool, error) {
+func (s kindReader) holdsExactly(ctx context.Context, oldest int) (bool, error) {
 	obj, err := s.get(ctx, s.kind, client.ObjectKeyFromObject(s.kind.generate(oldest+s.Objects-1)))
 	if pod, _ := obj.(*corev1.Pod); err != nil || pod.Status.Phase != corev1.PodRunning {
 		return false, client.IgnoreNotFound(err)

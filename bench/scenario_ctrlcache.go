@@ -39,7 +39,7 @@ func ctrlcacheRows(p plan) []row {
 }
 
 // measureHandlers adds handlers that only count their calls, so the cost is that of making the calls.
-func measureHandlers(ctx context.Context, s subject) error {
+func measureHandlers(ctx context.Context, s kindReader) error {
 	peer, ok := s.library.(peerLibrary)
 	if !ok {
 		return errors.New("only controller-runtime has event handlers")

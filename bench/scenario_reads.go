@@ -16,7 +16,7 @@ const hotKeys = 32
 
 // readScenario syncs a kind from the real server, and reads it in every way.
 func readScenario(p plan, k kind) scenario {
-	sc := scenario{name: k.name, needs: []kind{k}, prepare: onRealServer, measure: onSubject(k, measureReads)}
+	sc := scenario{name: k.name, needs: []kind{k}, prepare: onRealServer, measure: withReader(k, measureReads)}
 	if p.Quick {
 		sc.prepare = func(ctx context.Context, s *stage) (setting, error) {
 			server, _, err := s.replay(ctx, k, p.Objects)
@@ -29,7 +29,7 @@ func readScenario(p plan, k kind) scenario {
 	return sc
 }
 
-func measureReads(ctx context.Context, s subject) error {
+func measureReads(ctx context.Context, s kindReader) error {
 	if err := s.load(ctx, s.Objects); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func measureReads(ctx context.Context, s subject) error {
 	return measurePodReads(ctx, s)
 }
 
-func measurePodReads(ctx context.Context, s subject) error {
+func measurePodReads(ctx context.Context, s kindReader) error {
 	if err := s.recordListOfTen(ctx, "list by label", byLabel); err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func measurePodReads(ctx context.Context, s subject) error {
 }
 
 // shuffledKeys also checks that the library holds every object.
-func (s subject) shuffledKeys(ctx context.Context) (keys []client.ObjectKey, err error) {
+func (s kindReader) shuffledKeys(ctx context.Context) (keys []client.ObjectKey, err error) {
 	objects, err := s.list(ctx, s.kind, query{})
 	if err != nil {
 		return nil, err

@@ -21,7 +21,7 @@ const (
 	checkRelist cue = "check that it listed twice"
 )
 
-func recordedScenario(name string, count int, measure func(context.Context, subject) error) scenario {
+func recordedScenario(name string, count int, measure func(context.Context, kindReader) error) scenario {
 	prepare := func(ctx context.Context, s *stage) (setting, error) {
 		server, r, err := s.replay(ctx, pods(), count)
 		if err != nil {
@@ -48,13 +48,13 @@ func recordedScenario(name string, count int, measure func(context.Context, subj
 			},
 		}}, nil
 	}
-	return scenario{name: name, needs: []kind{pods()}, prepare: prepare, measure: onSubject(pods(), measure)}
+	return scenario{name: name, needs: []kind{pods()}, prepare: prepare, measure: withReader(pods(), measure)}
 }
 
 // burstScenario measures watch events that come without a pause, and what a reader does to the
 // watch. It also gives the figures that those of largeScenario are compared with.
 func burstScenario(p plan) scenario {
-	return recordedScenario("burst", p.Objects, func(ctx context.Context, s subject) error {
+	return recordedScenario("burst", p.Objects, func(ctx context.Context, s kindReader) error {
 		if err := measureAtSize(ctx, s, s.Objects); err != nil {
 			return err
 		}
@@ -77,7 +77,7 @@ func burstScenario(p plan) scenario {
 	})
 }
 
-func recordLag(ctx context.Context, s subject, metric string) error {
+func recordLag(ctx context.Context, s kindReader, metric string) error {
 	var lags []float64
 	for range 100 {
 		lag, err := s.absorb(ctx, changeOne, 100*time.Microsecond)
@@ -91,14 +91,14 @@ func recordLag(ctx context.Context, s subject, metric string) error {
 }
 
 func largeScenario(p plan) scenario {
-	sc := recordedScenario("large", largeFactor*p.Objects, func(ctx context.Context, s subject) error {
+	sc := recordedScenario("large", largeFactor*p.Objects, func(ctx context.Context, s kindReader) error {
 		return measureAtSize(ctx, s, largeFactor*s.Objects)
 	})
 	sc.settleOnly = true
 	return sc
 }
 
-func measureAtSize(ctx context.Context, s subject, count int) error {
+func measureAtSize(ctx context.Context, s kindReader, count int) error {
 	if err := s.load(ctx, count); err != nil || s.Quick || s.contender.name != s.contenders()[0].name {
 		return err
 	}
@@ -110,7 +110,7 @@ func measureAtSize(ctx context.Context, s subject, count int) error {
 
 // relistScenario measures peak memory, and what a relist does to a reader. It forces no collection.
 func relistScenario(p plan) scenario {
-	return recordedScenario("relist", relistFactor*p.Objects, func(ctx context.Context, s subject) error {
+	return recordedScenario("relist", relistFactor*p.Objects, func(ctx context.Context, s kindReader) error {
 		if err := s.sync(ctx, s.kind); err != nil {
 			return err
 		}

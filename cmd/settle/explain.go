@@ -29,7 +29,7 @@ KIND is a kind, its plural, or the name of a controller. For a task, give its na
   settle explain database/my-prod-db -o json`,
 		Args: cobra.RangeArgs(0, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			kind, name, err := parseSubject(args)
+			kind, name, err := parseTarget(args)
 			if err != nil {
 				return err
 			}
@@ -53,15 +53,15 @@ KIND is a kind, its plural, or the name of a controller. For a task, give its na
 	return cmd
 }
 
-// parseSubject takes "KIND/NAME" or "KIND NAME", as kubectl does, or a task's name.
-func parseSubject(args []string) (kind, name string, err error) {
-	subject := strings.Join(args, "/")
-	kind, name, named := strings.Cut(subject, "/")
+// parseTarget takes "KIND/NAME" or "KIND NAME", as kubectl does, or a task's name.
+func parseTarget(args []string) (kind, name string, err error) {
+	target := strings.Join(args, "/")
+	kind, name, named := strings.Cut(target, "/")
 	switch {
-	case subject == "":
+	case target == "":
 		return "", "", usageError("name an object as KIND/NAME, such as database/my-prod-db")
 	case kind == "" || named && name == "" || strings.Contains(name, "/"):
-		return "", "", usageError(fmt.Sprintf("%q is not KIND/NAME; a namespace goes after -n", subject))
+		return "", "", usageError(fmt.Sprintf("%q is not KIND/NAME; a namespace goes after -n", target))
 	}
 	return kind, name, nil
 }

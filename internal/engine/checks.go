@@ -9,7 +9,7 @@ import (
 	"github.com/settle-k8s/settle/internal/server/serve"
 )
 
-// maxStuckPasses is how many passes of one controller may hang before a restart is the lesser evil.
+// maxStuckPasses is how many passes of one controller may hang before the health check asks for a restart.
 const maxStuckPasses = 100
 
 // webhookCheck is among the ready checks only while webhooks are served, but its name is always taken.

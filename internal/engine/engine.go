@@ -80,7 +80,7 @@ func New(cfg Config) (_ *Engine, err error) {
 	e := &Engine{Operator: &pass.Operator{Name: cfg.Name, DryRun: cfg.DryRun, Log: cfg.Log}, config: cfg}
 	e.metrics = metrics.New(inspector{e}.Overview)
 	budget := explain.Budget
-	if serve.Off(cfg.Servers.Debug) { // nobody could ask
+	if serve.Off(cfg.Servers.Debug) { // without the debug server, nothing reads the record of passes
 		budget = 0
 	}
 	e.recorder = explain.NewRecorder(budget, e.announce)

@@ -27,7 +27,7 @@ type process struct {
 	result  chan error
 }
 
-// A mishap befalls one of the operator's writes.
+// A mishap is a fault in one of the operator's writes.
 type mishap string
 
 const (

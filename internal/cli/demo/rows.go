@@ -38,7 +38,7 @@ func (s scene) rows() (rows []row) {
 		add("Secret", secret, "holds "+strings.Join(slices.Sorted(maps.Keys(secret.Data)), " and "), "")
 	}
 	for _, service := range s.services {
-		uid := fmt.Sprintf("UID %.8s", service.UID) // tells a repaired Service from its forerunner
+		uid := fmt.Sprintf("UID %.8s", service.UID) // tells a recreated Service from the one that was deleted
 		add("Service", service, uid, uid)
 	}
 	for _, sts := range s.statefulSets {

@@ -133,7 +133,7 @@ func (l *Loop) writeKubeconfig(p *project.Project) (path string, err error) {
 }
 
 // install applies the base, and deletes what it no longer has, such as a webhook
-// that would now refuse every write. It spares what holds the user's objects.
+// that would now refuse every write. It keeps what holds the user's objects.
 func (l *Loop) install(ctx context.Context, p *project.Project) error {
 	objects, err := Manifests(p)
 	if err != nil {

@@ -66,7 +66,7 @@ func (t *text) controllers(all []explain.Controller) {
 			strconv.Itoa(c.Background), strconv.FormatUint(c.Passes, 10), cmp.Or(strings.Join(objects, ", "), "none"),
 		})
 		for _, r := range c.Running {
-			running = append(running, fmt.Sprintf("%s (controller %s), for %s", subject(r.Object, c.Name), c.Name, elapsed(r.Seconds)))
+			running = append(running, fmt.Sprintf("%s (controller %s), for %s", displayName(r.Object, c.Name), c.Name, elapsed(r.Seconds)))
 		}
 	}
 	t.table(rows)

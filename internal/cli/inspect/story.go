@@ -25,7 +25,7 @@ func Stories(stories []explain.Story, passes int) string {
 }
 
 func (t *text) story(s explain.Story, passes int) {
-	t.linef("%s (controller %s)", subject(s.Object.Object, s.Controller), s.Controller)
+	t.linef("%s (controller %s)", displayName(s.Object.Object, s.Controller), s.Controller)
 	t.labelled("Note", s.Notes...)
 	if s.Condition != "" || len(s.Notes) == 0 { // or else a note says why there is none
 		t.labelled("State", cmp.Or(outcome(s.Condition, s.Reason, s.Message), "no pass has ended"))

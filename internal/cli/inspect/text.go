@@ -57,13 +57,13 @@ func (t *text) table(rows [][]string) {
 func (t *text) diagnoses(open []explain.Diagnosis, now time.Time) {
 	for _, d := range open {
 		t.blank()
-		t.linef("! %s: %s (controller %s, for %s)", d.Problem, subject(d.Object, d.Controller), d.Controller, between(d.Since, now))
+		t.linef("! %s: %s (controller %s, for %s)", d.Problem, displayName(d.Object, d.Controller), d.Controller, between(d.Since, now))
 		t.linef("  %s", d.Message)
 		t.linef("  Fix: %s", d.Fix)
 	}
 }
 
-func subject(ref explain.Ref, controller string) string {
+func displayName(ref explain.Ref, controller string) string {
 	if ref == (explain.Ref{}) {
 		return "Task " + controller
 	}

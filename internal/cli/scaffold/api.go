@@ -82,7 +82,7 @@ func AddAPI(p *project.Project, root string, kinds []generate.Kind, a API) (*Pla
 	if err := a.Check(p); err != nil {
 		return nil, err
 	}
-	s := subject{
+	s := kindData{
 		GroupVersionKind: schema.GroupVersionKind{Group: a.fullGroup(p), Version: a.Version, Kind: a.Kind},
 		Plural:           a.plural(), Package: path.Join(root, "api", a.shortGroup(p), a.Version), Namespaced: !a.ClusterScoped, Project: p,
 	}

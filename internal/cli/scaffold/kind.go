@@ -23,23 +23,23 @@ import (
 // A Selector is a kind as the user named it. The group and the version may be empty.
 type Selector struct{ Group, Version, Kind string }
 
-// A subject is the kind that templates are about.
-type subject struct {
+// A kindData is the kind that templates are about.
+type kindData struct {
 	schema.GroupVersionKind
 	Plural, Package    string
 	Namespaced, Stored bool
 	Builtin            bool
 	Qualified          bool // its names begin with its group, since another group's kind has the plain ones
 	Project            *project.Project
-	Hub                *subject // of a conversion
+	Hub                *kindData // of a conversion
 }
 
-func subjectOf(p *project.Project, k generate.Kind) subject {
-	return subject{GroupVersionKind: k.GroupVersionKind, Plural: k.Plural, Package: k.Package, Namespaced: k.Namespaced, Stored: k.Stored, Project: p}
+func dataOf(p *project.Project, k generate.Kind) kindData {
+	return kindData{GroupVersionKind: k.GroupVersionKind, Plural: k.Plural, Package: k.Package, Namespaced: k.Namespaced, Stored: k.Stored, Project: p}
 }
 
 // Alias returns the name to import the kind's package by, such as shopv1.
-func (s subject) Alias() string {
+func (s kindData) Alias() string {
 	group := regexp.MustCompile(`^[^a-z]*|[^a-z0-9]`).ReplaceAllString(path.Base(path.Dir(s.Package)), "")
 	if alias := group + s.Version; s.Builtin || !slices.Contains([]string{"corev1", "metav1", "admissionv1"}, alias) {
 		return alias
@@ -48,7 +48,7 @@ func (s subject) Alias() string {
 }
 
 // words returns what the kind is called outside its own package.
-func (s subject) words() []string {
+func (s kindData) words() []string {
 	if !s.Qualified {
 		return []string{s.Kind}
 	}
@@ -57,7 +57,7 @@ func (s subject) words() []string {
 }
 
 // Ident is the kind's part of a Go name.
-func (s subject) Ident() (name string) {
+func (s kindData) Ident() (name string) {
 	for _, word := range s.words() {
 		name += strings.ToUpper(word[:1]) + word[1:]
 	}
@@ -65,25 +65,25 @@ func (s subject) Ident() (name string) {
 }
 
 // Label is the kind's part of a name in the cluster.
-func (s subject) Label() string { return strings.ToLower(strings.Join(s.words(), "-")) }
+func (s kindData) Label() string { return strings.ToLower(strings.Join(s.words(), "-")) }
 
 // file returns the name of one of the kind's files, without the extension.
-func (s subject) file(part string) string {
+func (s kindData) file(part string) string {
 	return strings.ToLower(strings.Join(append(s.words(), part), "_"))
 }
 
-func (s subject) Type() string       { return s.Alias() + "." + s.Kind }
-func (s subject) Sample() string     { return s.Label() + "-" + s.sampleSuffix() }
-func (s subject) SampleFile() string { return "config/samples/" + s.file(s.Version) + ".yaml" }
-func (s subject) CRDFile() string {
+func (s kindData) Type() string       { return s.Alias() + "." + s.Kind }
+func (s kindData) Sample() string     { return s.Label() + "-" + s.sampleSuffix() }
+func (s kindData) SampleFile() string { return "config/samples/" + s.file(s.Version) + ".yaml" }
+func (s kindData) CRDFile() string {
 	return path.Join(project.Base, generate.CRDFile(s.Group, s.Plural))
 }
-func (s subject) MutatePath() string   { return hooks.Mutate.Path(s.GroupVersionKind) }
-func (s subject) ValidatePath() string { return hooks.Validate.Path(s.GroupVersionKind) }
-func (s subject) Conversion() string   { return s.Ident() + "V" + s.Version[1:] + "Conversion" }
+func (s kindData) MutatePath() string   { return hooks.Mutate.Path(s.GroupVersionKind) }
+func (s kindData) ValidatePath() string { return hooks.Validate.Path(s.GroupVersionKind) }
+func (s kindData) Conversion() string   { return s.Ident() + "V" + s.Version[1:] + "Conversion" }
 
 // WebhookName is one that no other kind's webhook has.
-func (s subject) WebhookName() string {
+func (s kindData) WebhookName() string {
 	name := schema.GroupResource{Group: s.Group, Resource: s.Plural}.String()
 	if s.Builtin {
 		name += "." + s.Project.Domain
@@ -92,14 +92,14 @@ func (s subject) WebhookName() string {
 }
 
 // sampleSuffix keeps the samples of two versions from being one object.
-func (s subject) sampleSuffix() string {
+func (s kindData) sampleSuffix() string {
 	if s.Stored {
 		return "sample"
 	}
 	return s.Version
 }
 
-func (s subject) MarkerGroup() string {
+func (s kindData) MarkerGroup() string {
 	if s.Group == "" {
 		return `""`
 	}
@@ -112,12 +112,12 @@ func (s Selector) matches(kind schema.GroupVersionKind) bool {
 }
 
 // own returns the versions of the project's kind that s names, the stored one first.
-func (s Selector) own(p *project.Project, kinds []generate.Kind) (found []subject) {
+func (s Selector) own(p *project.Project, kinds []generate.Kind) (found []kindData) {
 	for _, k := range kinds {
 		if s.matches(k.GroupVersionKind) && k.Stored {
-			found = slices.Insert(found, 0, subjectOf(p, k))
+			found = slices.Insert(found, 0, dataOf(p, k))
 		} else if s.matches(k.GroupVersionKind) {
-			found = append(found, subjectOf(p, k))
+			found = append(found, dataOf(p, k))
 		}
 	}
 	return found
@@ -130,8 +130,8 @@ func (s Selector) misspells(kind, plural string) bool {
 
 // builtin returns the most mature version of the built-in kind that s names. It
 // leaves out those that are only requests, such as Scale, which have no list.
-func (s Selector) builtin(p *project.Project, own []generate.Kind) (subject, error) {
-	var found []subject
+func (s Selector) builtin(p *project.Project, own []generate.Kind) (kindData, error) {
+	var found []kindData
 	var spelling string
 	for kind, goType := range builtin.Scheme.AllKnownTypes() {
 		_, isObject := reflect.New(goType).Interface().(metav1.Object)
@@ -140,7 +140,7 @@ func (s Selector) builtin(p *project.Project, own []generate.Kind) (subject, err
 		}
 		plural, _ := meta.UnsafeGuessKindToResource(kind)
 		if s.matches(kind) {
-			found = append(found, subject{GroupVersionKind: kind, Plural: plural.Resource, Package: goType.PkgPath(), Builtin: true, Project: p})
+			found = append(found, kindData{GroupVersionKind: kind, Plural: plural.Resource, Package: goType.PkgPath(), Builtin: true, Project: p})
 		} else if s.misspells(kind.Kind, plural.Resource) {
 			spelling = kind.Kind
 		}
@@ -150,14 +150,14 @@ func (s Selector) builtin(p *project.Project, own []generate.Kind) (subject, err
 			spelling = k.Kind
 		}
 	}
-	slices.SortFunc(found, func(a, b subject) int { return version.CompareKubeAwareVersionStrings(b.Version, a.Version) })
+	slices.SortFunc(found, func(a, b kindData) int { return version.CompareKubeAwareVersionStrings(b.Version, a.Version) })
 	switch {
 	case len(found) == 0 && spelling != "":
-		return subject{}, refuse("there is no kind %q; write it as %q", s.Kind, spelling)
+		return kindData{}, refuse("there is no kind %q; write it as %q", s.Kind, spelling)
 	case len(found) == 0:
-		return subject{}, fmt.Errorf(`neither k8s.io/api nor the project has a stored kind %q in that group and version; to define one, run "settle add api"`, s.Kind)
+		return kindData{}, fmt.Errorf(`neither k8s.io/api nor the project has a stored kind %q in that group and version; to define one, run "settle add api"`, s.Kind)
 	case len(found) > 1 && found[0].Version == found[1].Version:
-		return subject{}, refuse("%s is in both %q and %q; choose with --group, where the first group's name is core", s.Kind, min(found[0].Group, found[1].Group), max(found[0].Group, found[1].Group))
+		return kindData{}, refuse("%s is in both %q and %q; choose with --group, where the first group's name is core", s.Kind, min(found[0].Group, found[1].Group), max(found[0].Group, found[1].Group))
 	}
 	return found[0], nil
 }

@@ -14,14 +14,14 @@ import (
 )
 
 // qualify puts the group in the names of s if the plain file of a part is about another group's kind.
-func (p *Plan) qualify(s subject, part string) subject {
+func (p *Plan) qualify(s kindData, part string) kindData {
 	text, err := os.ReadFile(p.Project.Path(s.file(part) + ".go"))
 	s.Qualified = s.Qualified || err == nil && !bytes.Contains(text, []byte(`"`+path.Dir(s.Package)+"/"))
 	return s
 }
 
 // addPart creates a controller or a webhook, and has main register it.
-func (p *Plan) addPart(part, template, register string, s subject, withTest bool) {
+func (p *Plan) addPart(part, template, register string, s kindData, withTest bool) {
 	p.create(s.file(part)+".go", template+".go", s)
 	if withTest {
 		p.create(s.file(part)+"_test.go", template+"_test.go", s)
@@ -100,7 +100,7 @@ func AddConversion(p *project.Project, own []generate.Kind, of Selector) (*Plan,
 	return plan.done()
 }
 
-func inOneGroup(versions []subject) error {
+func inOneGroup(versions []kindData) error {
 	for _, s := range versions {
 		if s.Group != versions[0].Group {
 			return refuse("%s is in both %q and %q; choose with --group", s.Kind, versions[0].Group, s.Group)

@@ -53,7 +53,7 @@ func (k *kind) discover() {
 		cancel()
 		if err == nil && k.discovered(resource) {
 			k.discovery.set(nil)
-			if failures > 0 { // otherwise the end of the first list is announcement enough
+			if failures > 0 { // otherwise the end of the first list reports the recovery
 				k.cache.Recovered(k.gvk)
 			}
 			return

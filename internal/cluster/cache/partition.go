@@ -69,7 +69,7 @@ func (p *partition) run() {
 }
 
 func (p *partition) observe(c store.Change) {
-	if p.ctx.Err() != nil { // another partition may speak for these objects by now
+	if p.ctx.Err() != nil { // another partition may report these objects by now
 		return
 	}
 	if p.kind.scope.OnDemand && c.Old != nil {

@@ -67,7 +67,7 @@ func (r *Reflector) readSnapshot(w *wire.Watch, listing *store.Listing, patience
 		case event.EndsList:
 			return event.ResourceVersion, nil
 		case event.Type != watch.Added:
-			// The server has moved on, and on a busy kind patience would never run out.
+			// The snapshot ended without its bookmark. On a busy kind, events would keep resetting streamPatience.
 			return "", errNoEnd
 		}
 		if err := r.deliver(event.Object, listing.Put); err != nil {
@@ -134,7 +134,7 @@ func (r *Reflector) commit(listing *store.Listing, version string) {
 // A deliveryError is an object that arrived and could not be stored.
 type deliveryError struct{ err error }
 
-// Error is all it shows of its cause, which must not pass for something that the server said.
+// Error includes its cause only as text, so that errors.As cannot mistake that for a reply of the server.
 func (e *deliveryError) Error() string { return "cannot store an object: " + e.err.Error() }
 
 func (r *Reflector) deliver(obj wire.Object, to func(wire.Object) error) (err error) {

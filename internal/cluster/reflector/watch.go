@@ -64,7 +64,7 @@ func (r *Reflector) follow(w *wire.Watch) step {
 	switch {
 	case errors.Is(err, errWatchSilent) && time.Since(r.Stats().LastContact) > watchGrace:
 		return step{next: verifying, pause: true, failure: errWatchSilent}
-	case isCut(err) || errors.Is(err, context.Canceled): // we hung up, on a watch that was due or had a backlog
+	case isCut(err) || errors.Is(err, context.Canceled): // this side closed it: the watch was overdue or had a backlog
 		if steady {
 			r.health.working()
 		}

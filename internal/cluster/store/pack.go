@@ -68,7 +68,7 @@ func (s *scratch) follow(b *blob, text []byte, limit int) (ok bool) {
 
 // pack compresses text against the leader of a similar object, if that pays, or else as a leader.
 // similar may be nil. akin says that the two have the same owners: an object that is the first of its
-// family should rather lead it than follow a stranger.
+// family becomes its leader, and does not follow an unrelated object.
 func (p *packer) pack(text []byte, similar *blob, akin bool, s *scratch) *blob {
 	if similar != nil && similar.role == follower {
 		similar = similar.base

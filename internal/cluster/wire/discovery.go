@@ -184,7 +184,7 @@ func (c *Client) refreshLocked(ctx context.Context, gv schema.GroupVersion, d *d
 	switch {
 	case err == nil:
 		d.answered, d.err, d.kinds = d.sent, nil, kinds
-	case ctx.Err() == nil: // one caller's impatience is not the others' failure
+	case ctx.Err() == nil: // one caller's cancellation must not fail the others
 		d.answered, d.err = d.sent, err
 	}
 }

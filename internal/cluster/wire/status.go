@@ -47,7 +47,7 @@ func unmarshalMessage(obj Object, into interface{ Unmarshal([]byte) error }) err
 // refusal turns a response that is not a 2xx into an error, whether or not its
 // body is a Status: a proxy's is not, nor is the 404 for an unknown resource.
 func (r *response) refusal(call call) *apierrors.StatusError {
-	body, _ := r.readAll() // the code is an answer by itself
+	body, _ := r.readAll() // without a body, the status code still says enough
 	encoding, _ := replyEncoding(r.header)
 	var refusal *apierrors.StatusError
 	if _, status, err := parseReply(encoding, body); err == nil && status != nil {

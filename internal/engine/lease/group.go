@@ -92,7 +92,7 @@ func (e *Elector) liveMembers() (names []string) {
 	return names
 }
 
-// evenShare returns how many shards are me's, and where to look for them first
+// evenShare returns how many shards the member me should hold, and where to look for them first
 // so that members who start together do not reach for the same ones.
 func evenShare(shards int, members []string, me string) (share, start int) {
 	rank := slices.Index(members, me)

@@ -12,7 +12,7 @@ import (
 // ErrLost is wrapped by the cause of a term's end.
 var ErrLost = errors.New("this replica no longer holds the Lease")
 
-// A Term is one unbroken spell of holding a shard. Once over, it stays over.
+// A Term is one unbroken period of holding a shard. Once over, it stays over.
 type Term struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// slowRecheck is the net under a Progressing key whose change never comes.
+	// slowRecheck is when a Progressing key runs again if the change that it waits for never comes.
 	slowRecheck = 5 * time.Minute
-	// quietConflicts is how many conflicts in a row are retried at once and unseen.
+	// quietConflicts is how many conflicts in a row are retried at once, without showing in the conditions.
 	quietConflicts = 4
 )
 
@@ -159,7 +159,7 @@ func (j judge) soonest(errs []error) Verdict {
 	best := j.verdict(errs[0])
 	for _, err := range errs[1:] {
 		v := j.verdict(err)
-		// A conflict that loses still counts, or it would be retried at once all over again.
+		// A conflict counts even if another error decides the verdict, or its immediate retries would start over.
 		conflicts := max(v.History.Conflicts, best.History.Conflicts)
 		if v.Retry < best.Retry || v.Retry == best.Retry && best.State == Skipped {
 			best = v

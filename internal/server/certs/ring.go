@@ -20,7 +20,7 @@ const lifetime = 365 * 24 * time.Hour
 // A Pair is a certificate and its key, in PEM. The certificate signs itself, and can sign nothing else.
 type Pair struct{ Cert, Key []byte }
 
-// A Ring is a self-made certificate, and its successor or forerunner while it is being replaced.
+// A Ring is a self-made certificate, and its successor or predecessor while it is being replaced.
 // Clients must trust a certificate before any replica serves it, and for as long as one may:
 //
 //	Serving → Serving and Next → Serving and Previous → Serving
@@ -38,7 +38,7 @@ func (r Ring) Bundle() []byte {
 func (r Ring) Changing() bool { return r.Next.Cert != nil || r.Previous != nil }
 
 // Advance returns the ring one step on, or as it is. spread says that all clients
-// have long had r's bundle, and all replicas r itself.
+// have long had r's bundle, and that all replicas have had r.
 func (r Ring) Advance(host string, spread bool) (_ Ring, err error) {
 	if r.Next.Load(host) == nil {
 		r.Next = Pair{}

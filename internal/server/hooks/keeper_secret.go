@@ -54,7 +54,7 @@ func (k *keeper) keepRing(ctx context.Context) error {
 	stored := ringIn(secret)
 	var ring certs.Ring
 	if stored.Serving.Load(host) == nil && k.ring.Serving.Load(host) != nil {
-		// Somebody has deleted or spoilt it, most likely to get a new key. That need not cost an outage.
+		// Somebody has deleted or corrupted it, most likely to get a new key. That need not cost an outage.
 		ring, err = k.ring.Renew(host)
 	} else {
 		ring, err = stored.Advance(host, reflect.DeepEqual(stored, k.ring) && !k.trustedSince.IsZero() && time.Since(k.trustedSince) >= k.Overlap)

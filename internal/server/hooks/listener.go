@@ -64,7 +64,7 @@ func (d *drainer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	d.underWay.Add(1)
 	defer d.underWay.Add(-1)
 	if d.draining.Load() {
-		w.Header().Set("Connection", "close") // an open one would outlast the Service's forgetting this Pod
+		w.Header().Set("Connection", "close") // an open connection would still bring reviews after this Pod has left the Service
 	}
 	d.next.ServeHTTP(w, r)
 }

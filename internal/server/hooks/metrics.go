@@ -36,7 +36,7 @@ func newMetrics(registry prometheus.Registerer, certificate func() *tls.Certific
 func (m *metrics) instrument(path string, handler http.Handler) http.Handler {
 	webhook := prometheus.Labels{"webhook": path}
 	requests := m.requests.MustCurryWith(webhook)
-	requests.WithLabelValues("200") // so that the first of each shows as a rise
+	requests.WithLabelValues("200") // so that each series starts at zero, and its first increase shows
 	requests.WithLabelValues("500")
 	return promhttp.InstrumentHandlerInFlight(m.inFlight.With(webhook),
 		promhttp.InstrumentHandlerCounter(requests, promhttp.InstrumentHandlerDuration(m.latency.MustCurryWith(webhook), handler)))

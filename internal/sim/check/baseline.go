@@ -63,7 +63,7 @@ func (r record) vocabulary() vocabulary {
 	v := vocabulary{}
 	for _, state := range r.states {
 		for _, f := range state {
-			v.learn(f.subject, f.path, f.value)
+			v.learn(f.object, f.path, f.value)
 		}
 	}
 	for _, visit := range r.visits {
@@ -82,14 +82,14 @@ func (b *baseline) mask(text string) string {
 }
 
 func (b *baseline) slot(f fact) string {
-	return fact{subject: b.mask(f.subject), path: b.mask(f.path)}.place()
+	return fact{object: b.mask(f.object), path: b.mask(f.path)}.place()
 }
 
 func (b *baseline) learnRandom(e *expectation, twin map[string][]fact) {
 	for slot, facts := range e.facts {
 		ours, theirs := valuesOf(facts), valuesOf(twin[slot])
-		// Known words in another order are not random, but unstable.
-		if slices.Equal(ours, theirs) || !facts[0].isSecretData() && len(b.stable.strangers(strings.Join(slices.Concat(ours, theirs), " "))) == 0 {
+		// A value with the same words in another order is not random: its order is unstable.
+		if slices.Equal(ours, theirs) || !facts[0].isSecretData() && len(b.stable.unknownWords(strings.Join(slices.Concat(ours, theirs), " "))) == 0 {
 			continue
 		}
 		inOurs, inTheirs := vocabulary{}, vocabulary{}
@@ -149,12 +149,12 @@ func (b *baseline) compare(stage int, got state) string {
 		return unevenSettles
 	}
 	want, facts := b.states[stage], groupBy(got, b.slot)
-	problems, uneven := b.compareSubjects(want.facts, facts)
+	problems, uneven := b.compareObjects(want.facts, facts)
 	for _, slot := range sortedKeys(want.facts, facts) {
 		if want.accepts(slot, facts[slot]) {
 			continue
 		}
-		if f := slices.Concat(facts[slot], want.facts[slot])[0]; !uneven[b.mask(f.subject)] {
+		if f := slices.Concat(facts[slot], want.facts[slot])[0]; !uneven[b.mask(f.object)] {
 			problems = append(problems, differ(slot, facts[slot], want.facts[slot]))
 		}
 	}
@@ -190,26 +190,26 @@ func (e expectation) accepts(slot string, got []fact) bool {
 	return (values[0] != "" || wanted[0] == "") && !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(all, word) })
 }
 
-// compareSubjects reports objects that are extra or missing, so that their fields need not be.
-func (b *baseline) compareSubjects(want, got map[string][]fact) (problems []string, uneven map[string]bool) {
+// compareObjects reports objects that are extra or missing, so that their fields need not be.
+func (b *baseline) compareObjects(want, got map[string][]fact) (problems []string, uneven map[string]bool) {
 	names := func(facts map[string][]fact) map[string][]fact {
 		all := slices.DeleteFunc(slices.Concat(slices.Collect(maps.Values(facts))...), func(f fact) bool { return f.path != "metadata.name" })
-		return groupBy(all, func(f fact) string { return b.mask(f.subject) })
+		return groupBy(all, func(f fact) string { return b.mask(f.object) })
 	}
 	wanted, found := names(want), names(got)
 	uneven = map[string]bool{}
-	for _, subject := range sortedKeys(wanted, found) {
-		switch w, f := wanted[subject], found[subject]; {
+	for _, object := range sortedKeys(wanted, found) {
+		switch w, f := wanted[object], found[object]; {
 		case len(w) == len(f):
 			continue
 		case len(f) == 0:
-			problems = append(problems, subject+" is missing")
+			problems = append(problems, object+" is missing")
 		case len(w) == 0:
-			problems = append(problems, f[0].subject+" exists, and does not in the clean run")
+			problems = append(problems, f[0].object+" exists, and does not in the clean run")
 		default:
-			problems = append(problems, fmt.Sprintf("there are %d of %s, and %d in the clean run", len(f), subject, len(w)))
+			problems = append(problems, fmt.Sprintf("there are %d of %s, and %d in the clean run", len(f), object, len(w)))
 		}
-		uneven[subject] = true
+		uneven[object] = true
 	}
 	return problems, uneven
 }
@@ -220,7 +220,7 @@ func (b *baseline) replacements(r record) map[string]int {
 	for _, f := range r.history {
 		if old, ok := last[f.place()]; ok && old != f.value && old != "" {
 			kept, lost := 0, 0
-			for _, word := range b.stable.strangers(old) {
+			for _, word := range b.stable.unknownWords(old) {
 				if strings.Contains(f.value, word) {
 					kept += len(word)
 				} else {

@@ -33,7 +33,7 @@ func (c *checker) playInBubble(r *Run) error {
 		synctest.Test(c.t, func(*testing.T) {
 			// Clocks differ, so that whatever is made from the time shows as random.
 			const year = 365 * 24 * time.Hour
-			time.Sleep(draw(r.trial.dice(), 20*year, "epoch", 0))
+			time.Sleep(draw(r.trial.randomSeed(), 20*year, "epoch", 0))
 			err = r.play(context.Background())
 			time.Sleep(time.Minute) // for stragglers; the clock stops when this returns
 		})

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// A change is how one subject differs from before.
+// A change is how one object differs from before.
 type change struct {
 	summary string // without values
 	detail  string
@@ -19,9 +19,9 @@ func changeOf(before, after []fact, isObject bool) change {
 	case slices.Equal(before, after):
 		return change{}
 	case isObject && len(before) == 0:
-		return change{"created", "  " + after[0].subject + " is created"}
+		return change{"created", "  " + after[0].object + " is created"}
 	case isObject && len(after) == 0:
-		return change{"gone", "  " + before[0].subject + " is deleted"}
+		return change{"gone", "  " + before[0].object + " is deleted"}
 	}
 	var paths, details []string
 	was, is := groupBy(before, fact.place), groupBy(after, fact.place)
@@ -32,7 +32,7 @@ func changeOf(before, after []fact, isObject bool) change {
 		f := slices.Concat(was[place], is[place])[0]
 		field, _, _ := strings.Cut(f.path, "[")
 		if !isObject {
-			field = f.subject
+			field = f.object
 		}
 		if !slices.Contains(paths, field) {
 			paths = append(paths, field)
@@ -47,7 +47,7 @@ func changeOf(before, after []fact, isObject bool) change {
 
 func bullets(items []string) string { return "  " + some(items, 5, "\n  ") }
 
-func (f fact) place() string { return strings.TrimSuffix(f.subject+": "+f.path, ": ") }
+func (f fact) place() string { return strings.TrimSuffix(f.object+": "+f.path, ": ") }
 
 func groupBy(facts []fact, key func(fact) string) map[string][]fact {
 	groups := make(map[string][]fact, len(facts))

@@ -40,7 +40,7 @@ func startSimulated(r *Run) (cluster, error) {
 	if opts.WithoutNodes {
 		off = append(off, "kubelet")
 	}
-	server, err := simulator.New(simulator.Options{Seed: r.trial.dice(), WithoutControllers: off, CRDs: &r.checker.crds})
+	server, err := simulator.New(simulator.Options{Seed: r.trial.randomSeed(), WithoutControllers: off, CRDs: &r.checker.crds})
 	if err != nil {
 		return nil, err
 	}

@@ -18,10 +18,10 @@ import (
 
 // A fact is one value in an object or in an outside system.
 type fact struct {
-	subject string // "Secret default/db"
-	path    string // "data.password"
-	value   string
-	secret  bool
+	object string // "Secret default/db"
+	path   string // "data.password"
+	value  string
+	secret bool
 }
 
 // A state is all the facts of a run at one moment.
@@ -52,8 +52,8 @@ var allocated = map[string][]string{
 
 // A flattener turns one object, or the state of one outside system, into facts.
 type flattener struct {
-	subject string
-	skip    []string // paths without their brackets
+	object string
+	skip   []string // paths without their brackets
 	// portable makes the facts fit to compare with another run's. Lists lose their
 	// order where it is one of arrival, and times and generations their values.
 	portable   bool
@@ -84,7 +84,7 @@ func objectFacts(at ref, obj *unstructured.Unstructured, portable bool, skip ...
 	if obj == nil {
 		return nil
 	}
-	f := flattener{subject: at.String(), skip: slices.Concat(skip, bookkeeping), portable: portable, secret: isSecret(obj), generation: obj.GetGeneration()}
+	f := flattener{object: at.String(), skip: slices.Concat(skip, bookkeeping), portable: portable, secret: isSecret(obj), generation: obj.GetGeneration()}
 	if portable {
 		f.skip = append(f.skip, allocated[at.Kind]...)
 	}
@@ -94,7 +94,7 @@ func objectFacts(at ref, obj *unstructured.Unstructured, portable bool, skip ...
 
 // outsideFacts takes a value as encoding/json decodes it.
 func outsideFacts(name string, value any, skip []string) []fact {
-	f := flattener{subject: name, skip: skip, portable: true, outside: true}
+	f := flattener{object: name, skip: skip, portable: true, outside: true}
 	f.walk("", "", value)
 	return f.facts
 }
@@ -156,7 +156,7 @@ func (f *flattener) add(path, value string) {
 		value = timestamp.ReplaceAllString(value, "(time)")
 	}
 	// kubectl keeps a copy of the data in an annotation.
-	f.facts = append(f.facts, fact{f.subject, path, value, isData || f.secret && strings.HasPrefix(path, "metadata.annotations.")})
+	f.facts = append(f.facts, fact{f.object, path, value, isData || f.secret && strings.HasPrefix(path, "metadata.annotations.")})
 }
 
 // labelOf tells an item of a list from the others, if it has a field for that.

@@ -24,7 +24,7 @@ type processes struct {
 	exits       int
 }
 
-// A life is the time from one start of the controllers to their next end.
+// A life lasts from one start of the controllers until they stop or crash.
 type life struct {
 	ctx      context.Context
 	cancel   context.CancelFunc

@@ -10,12 +10,14 @@ import (
 	"github.com/settle-k8s/settle/internal/sim/faults"
 )
 
-// isChatter reports whether a resource is written all the time, and says nothing of a controller's work.
-func isChatter(group, resource string) bool {
+// isHousekeeping reports whether a resource is written all the time, and says nothing of a controller's work.
+func isHousekeeping(group, resource string) bool {
 	return resource == "events" && (group == "" || group == "events.k8s.io") || resource == "leases" && group == "coordination.k8s.io"
 }
 
-func isWork(req faults.Request) bool { return req.IsWrite() && !isChatter(req.Group, req.Resource) }
+func isWork(req faults.Request) bool {
+	return req.IsWrite() && !isHousekeeping(req.Group, req.Resource)
+}
 
 func describe(req faults.Request) string {
 	if req.Resource == "" {
@@ -29,14 +31,14 @@ func (r *Run) listenToControllers(l *life) {
 		r.watchForHotLoop(describe(req))
 		r.locked(func() {
 			// A controller that asks for something new is still starting.
-			if asks := req.Verb + " " + req.Resource; !l.asked[asks] && !isChatter(req.Group, req.Resource) {
+			if asks := req.Verb + " " + req.Resource; !l.asked[asks] && !isHousekeeping(req.Group, req.Resource) {
 				l.asked[asks], r.world.activeAt = true, time.Now()
 			}
 		})
 		if isWork(req) {
 			r.locked(func() { r.traffic.writes++ })
 			r.travel("to "+describe(req), 1)
-			r.befall(l, req, r.begin(l.faults, req, byController, r.reach(atWrite, describe(req))))
+			r.injectFault(l, req, r.begin(l.faults, req, byController, r.reach(atWrite, describe(req))))
 		}
 	}))
 	l.faults.Always(faults.Match{}, faults.After(func(req faults.Request) {
@@ -64,7 +66,7 @@ func (r *Run) listenToScenario(steps *faults.Injector) {
 			r.world.activeAt = time.Now()
 		})
 		if l != nil {
-			r.befallStep(l, r.reach(atStep, "").fault)
+			r.injectStepFault(l, r.reach(atStep, "").fault)
 		}
 		r.progress.Add(1)
 		r.begin(steps, req, byTest, &visit{point: point{sort: atStep, what: describe(req)}})
@@ -72,15 +74,15 @@ func (r *Run) listenToScenario(steps *faults.Injector) {
 	steps.Always(faults.Match{If: isWork}, faults.After(func(req faults.Request) { r.end(steps, req) }))
 }
 
-// travel takes the time that a write or its reply is on the way. With that, the
+// travel sleeps for the network latency of a write or its reply. With that, the
 // seed and not the Go scheduler decides which of two workers comes first.
 func (r *Run) travel(occasion string, n int) {
 	if r.timing.latency > 0 {
-		r.sleep(draw(r.trial.dice(), r.timing.latency, occasion, n))
+		r.sleep(draw(r.trial.randomSeed(), r.timing.latency, occasion, n))
 	}
 }
 
-func (r *Run) lag() time.Duration { return draw(r.trial.dice(), r.timing.lag, "lag", 0) }
+func (r *Run) lag() time.Duration { return draw(r.trial.randomSeed(), r.timing.lag, "lag", 0) }
 
 // begin puts a write in the story, where the change that it makes will join it.
 func (r *Run) begin(via *faults.Injector, req faults.Request, by actor, v *visit) *visit {

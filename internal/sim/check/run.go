@@ -87,7 +87,7 @@ func (r *Run) play(ctx context.Context) (err error) {
 	r.shutDown()
 	select {
 	case <-done:
-	case <-time.After(r.timing.stop): // it has failed, and does not heed its context
+	case <-time.After(r.timing.stop): // it has failed, and ignores its context
 	}
 	r.background.Wait()
 	return nil

@@ -36,10 +36,10 @@ type pendingKey struct {
 	serial uint64
 }
 
-// A visit is a run's passing through a point.
+// A visit is one occasion on which a run reaches a point.
 type visit struct {
 	point
-	fault   Fault // that befalls it
+	fault   Fault // that is injected there
 	target  ref   // of a write
 	line    *line
 	changed bool
@@ -51,7 +51,7 @@ type injection struct {
 	prefix string
 }
 
-// Inject has fault befall the next write or call whose description starts with prefix.
+// Inject applies fault to the next write or call whose description starts with prefix.
 func (r *Run) Inject(fault Fault, prefix string) {
 	if !slices.Contains(AllFaults(), fault) {
 		r.Fatalf("Inject was given the fault %q, which is none of %q.", fault, AllFaults())

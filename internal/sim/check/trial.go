@@ -82,9 +82,9 @@ func trials(seed uint64, points []point, faults []Fault) (all []trial) {
 	return all
 }
 
-// dice is the seed of all that is random in the run. One with a fault shares the
+// randomSeed is the seed of all that is random in the run. One with a fault shares the
 // first clean run's, so that it takes the same path as far as its point.
-func (t trial) dice() uint64 {
+func (t trial) randomSeed() uint64 {
 	if t.twin {
 		return ^t.seed
 	}
@@ -114,7 +114,7 @@ func (t trial) String() string {
 	return fmt.Sprintf("With %s %q", t.fault.phrase(), t.at.what)
 }
 
-// phrase reads on into the name of a write or a call.
+// phrase describes the fault, in words that the name of a write or a call can follow.
 func (f Fault) phrase() string {
 	return map[Fault]string{
 		Crash:           "a crash after",

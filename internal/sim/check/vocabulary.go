@@ -35,8 +35,8 @@ func (v vocabulary) shared(other vocabulary) vocabulary {
 	return both
 }
 
-// strangers returns the words of text that are not in v.
-func (v vocabulary) strangers(text string) (words []string) {
+// unknownWords returns the words of text that are not in v.
+func (v vocabulary) unknownWords(text string) (words []string) {
 	for _, word := range wordsOf(text) {
 		if !v[word] {
 			words = append(words, word)

@@ -105,7 +105,7 @@ func (r *Run) observe() {
 // take notes that the object at a ref is now obj, or gone if that is nil. The
 // caller holds observing, and checks the invariants if anything changed.
 func (r *Run) take(at ref, obj *unstructured.Unstructured) (changed bool) {
-	if at.Kind == "Event" && isChatter(at.Group, "events") || at.Kind == "Lease" && isChatter(at.Group, "leases") {
+	if at.Kind == "Event" && isHousekeeping(at.Group, "events") || at.Kind == "Lease" && isHousekeeping(at.Group, "leases") {
 		r.locked(func() { r.putLocked(at, obj) })
 		return false
 	}
@@ -242,7 +242,7 @@ func (r *Run) state() (s state) {
 	for _, o := range w.outside {
 		s = append(s, o.facts...)
 	}
-	slices.SortStableFunc(s, func(a, b fact) int { return cmp.Compare(a.subject, b.subject) })
+	slices.SortStableFunc(s, func(a, b fact) int { return cmp.Compare(a.object, b.object) })
 	return s
 }
 

@@ -42,11 +42,11 @@ type CRDCache struct{ compiler kinds.Compiler }
 
 // A Server is one simulated cluster. It is safe for concurrent use.
 type Server struct {
-	registry *registry.Registry
-	crew     *standins.Crew
-	running  context.Context
-	stop     context.CancelFunc
-	stopped  chan struct{}
+	registry    *registry.Registry
+	controllers *standins.Controllers
+	running     context.Context
+	stop        context.CancelFunc
+	stopped     chan struct{}
 
 	mu          sync.Mutex
 	observers   []func(Commit)
@@ -61,7 +61,7 @@ func New(opts Options) (*Server, error) {
 	if s.registry, err = registry.New(opts.Seed, &cmp.Or(opts.CRDs, &CRDCache{}).compiler, s.committed); err != nil {
 		return nil, err
 	}
-	if s.crew, err = standins.New(s.registry, opts.WithoutControllers); err != nil {
+	if s.controllers, err = standins.New(s.registry, opts.WithoutControllers); err != nil {
 		return nil, err
 	}
 	w := registry.Write{Kind: s.registry.Builtin(corev1.GroupName, "namespaces"), Manager: "kube-apiserver"}
@@ -75,7 +75,7 @@ func New(opts Options) (*Server, error) {
 	s.running, s.stop = context.WithCancel(context.Background())
 	go func() {
 		defer close(s.stopped)
-		s.crew.Run(s.running)
+		s.controllers.Run(s.running)
 	}()
 	return s, nil
 }
@@ -137,7 +137,7 @@ func (s *Server) OnCommit(observe func(Commit)) {
 }
 
 func (s *Server) committed(c registry.Change) {
-	s.crew.Wake()
+	s.controllers.Wake()
 	s.mu.Lock()
 	observers := s.observers
 	s.mu.Unlock()
@@ -148,13 +148,13 @@ func (s *Server) committed(c registry.Change) {
 }
 
 // Busy reports whether the stand-ins have yet to look at the latest change.
-func (s *Server) Busy() bool { return s.crew.Busy() }
+func (s *Server) Busy() bool { return s.controllers.Busy() }
 
 // FailWorkload says whether a workload, which need not exist yet, is to fail.
 // A "Job" then fails. A "Pod" is not ready, nor are those of the latest template
 // of a "Deployment" or "StatefulSet". Any other kind is listed by Unsupported.
 func (s *Server) FailWorkload(kind string, key types.NamespacedName, failing bool) {
-	if err := s.crew.Fail(kind, key, failing); err != nil {
+	if err := s.controllers.Fail(kind, key, failing); err != nil {
 		s.noteUnsupported(err.Error())
 	}
 }

@@ -24,12 +24,12 @@ export function diagnosisCard(diagnoses, now) {
 }
 
 function diagnosis(d, now) {
-  const subject = describe(d.object) || d.controller;
+  const name = describe(d.object) || d.controller;
   const wholeController = d.object.kind && !d.object.name;
-  return html("li", { "data-key": [d.controller, d.problem, subject] },
+  return html("li", { "data-key": [d.controller, d.problem, name] },
     html("p.headline",
       html("strong", d.problem),
-      wholeController ? html("span", subject) : html("a", { href: storyLink(d.controller, d.object) }, subject),
+      wholeController ? html("span", name) : html("a", { href: storyLink(d.controller, d.object) }, name),
       html("span.quiet", `${d.controller}, for ${between(d.since, now)}`)),
     html("p.message", d.message),
     html("p.message", html("b", "Fix: "), d.fix));

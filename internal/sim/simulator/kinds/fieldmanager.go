@@ -18,7 +18,7 @@ func (k *Kind) manageFields(types managedfields.TypeConverter, subresource strin
 	}
 	byVersion := map[fieldpath.APIVersion]*fieldpath.Set{}
 	for _, version := range k.versions {
-		// As upstream has it, only a write to the status spares the managers of other versions.
+		// As upstream has it, only a write to the status keeps the field managers of other versions.
 		if subresource == Status || version == k.GroupVersion() {
 			byVersion[fieldpath.APIVersion(version.String())] = fieldpath.NewSet(ignored...)
 		}

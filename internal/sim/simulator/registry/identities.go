@@ -17,20 +17,20 @@ type identities struct {
 	used map[string]uint64
 }
 
-func (ids identities) draw(subject string, attempt int) [sha256.Size]byte {
-	return sha256.Sum256(fmt.Appendf(nil, "%d %s %d %d", ids.seed, subject, ids.used[subject], attempt))
+func (ids identities) draw(name string, attempt int) [sha256.Size]byte {
+	return sha256.Sum256(fmt.Appendf(nil, "%d %s %d %d", ids.seed, name, ids.used[name], attempt))
 }
 
-func subject(k *kinds.Kind, namespace, name string) string {
+func requestedName(k *kinds.Kind, namespace, name string) string {
 	return k.Storage.GroupResource().String() + "/" + namespace + "/" + name
 }
 
 func (ids identities) uid(k *kinds.Kind, obj kinds.Object, dryRun bool) types.UID {
 	attempt := 0
-	if dryRun { // it must not foretell the real one
+	if dryRun { // a dry run must not predict the real one
 		attempt = 1
 	}
-	b := ids.draw(subject(k, obj.GetNamespace(), obj.GetName()), attempt)
+	b := ids.draw(requestedName(k, obj.GetNamespace(), obj.GetName()), attempt)
 	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80 // the marks of a random UUID
 	return types.UID(fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:16]))
 }
@@ -39,7 +39,7 @@ func (ids identities) name(k *kinds.Kind, obj kinds.Object, attempt int) string 
 	const alphabet, maxPrefix, suffix = "bcdfghjklmnpqrstvwxz2456789", 58, 5
 	name := []byte(obj.GetGenerateName())
 	name = name[:min(len(name), maxPrefix)]
-	random := ids.draw(subject(k, obj.GetNamespace(), obj.GetGenerateName()+"*"), attempt)
+	random := ids.draw(requestedName(k, obj.GetNamespace(), obj.GetGenerateName()+"*"), attempt)
 	for _, b := range random[:suffix] {
 		name = append(name, alphabet[int(b)%len(alphabet)])
 	}
@@ -48,6 +48,6 @@ func (ids identities) name(k *kinds.Kind, obj kinds.Object, attempt int) string 
 
 // retire keeps the UID and name of a new object from being drawn again.
 func (ids identities) retire(k *kinds.Kind, obj kinds.Object) {
-	ids.used[subject(k, obj.GetNamespace(), obj.GetName())]++
-	ids.used[subject(k, obj.GetNamespace(), obj.GetGenerateName()+"*")]++
+	ids.used[requestedName(k, obj.GetNamespace(), obj.GetName())]++
+	ids.used[requestedName(k, obj.GetNamespace(), obj.GetGenerateName()+"*")]++
 }

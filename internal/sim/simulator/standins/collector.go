@@ -12,7 +12,7 @@ import (
 )
 
 // collectGarbage deletes what has lost its owners, and carries out orphan and foreground deletion.
-func (c *Crew) collectGarbage() {
+func (c *Controllers) collectGarbage() {
 	all := c.registry.All()
 	dependents := byOwner(all)
 	for _, e := range all {
@@ -56,7 +56,7 @@ func blocks(dependent kinds.Object, owner types.UID) bool {
 	})
 }
 
-func (c *Crew) checkOwners(e registry.Entry, dependents []registry.Entry) {
+func (c *Controllers) checkOwners(e registry.Entry, dependents []registry.Entry) {
 	var lost []types.UID
 	var awaited bool
 	refs := e.Object.GetOwnerReferences()
@@ -90,7 +90,7 @@ func (c *Crew) checkOwners(e registry.Entry, dependents []registry.Entry) {
 
 // owner returns what ref points at, or nil. That is not knowable if the kind is
 // not served, or is namespaced while the dependent is not.
-func (c *Crew) owner(dependent kinds.Object, ref metav1.OwnerReference) (owner kinds.Object, knowable bool) {
+func (c *Controllers) owner(dependent kinds.Object, ref metav1.OwnerReference) (owner kinds.Object, knowable bool) {
 	gvk := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
 	k := c.registry.Find(func(k *kinds.Kind) bool { return k.GroupVersionKind == gvk })
 	key := types.NamespacedName{Namespace: dependent.GetNamespace(), Name: ref.Name}
@@ -108,14 +108,14 @@ func (c *Crew) owner(dependent kinds.Object, ref metav1.OwnerReference) (owner k
 	return owner, true
 }
 
-func (c *Crew) disown(e registry.Entry, owners ...types.UID) {
+func (c *Controllers) disown(e registry.Entry, owners ...types.UID) {
 	change(c, toObject(e.Kind), e.Object, func(obj kinds.Object) {
 		refs := slices.DeleteFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return slices.Contains(owners, ref.UID) })
 		obj.SetOwnerReferences(nilIfEmpty(refs))
 	})
 }
 
-func (c *Crew) unblockOwners(e registry.Entry) {
+func (c *Controllers) unblockOwners(e registry.Entry) {
 	change(c, toObject(e.Kind), e.Object, func(obj kinds.Object) {
 		refs := obj.GetOwnerReferences()
 		for i, ref := range refs {
@@ -127,7 +127,7 @@ func (c *Crew) unblockOwners(e registry.Entry) {
 	})
 }
 
-func (c *Crew) release(e registry.Entry, finalizer string) {
+func (c *Controllers) release(e registry.Entry, finalizer string) {
 	change(c, toObject(e.Kind), e.Object, func(obj kinds.Object) {
 		obj.SetFinalizers(nilIfEmpty(slices.DeleteFunc(obj.GetFinalizers(), func(f string) bool { return f == finalizer })))
 	})

@@ -12,7 +12,7 @@ import (
 )
 
 // emptyNamespaces deletes what terminating namespaces hold, and then lets them go.
-func (c *Crew) emptyNamespaces() {
+func (c *Controllers) emptyNamespaces() {
 	k, namespaces := list[*corev1.Namespace](c, corev1.GroupName, "namespaces")
 	for _, ns := range namespaces {
 		if ns.DeletionTimestamp == nil || !c.drain(func(e registry.Entry) bool { return e.Object.GetNamespace() == ns.Name }) {
@@ -25,7 +25,7 @@ func (c *Crew) emptyNamespaces() {
 }
 
 // emptyCRDs deletes the objects of terminating CRDs, and then lets those go.
-func (c *Crew) emptyCRDs() {
+func (c *Controllers) emptyCRDs() {
 	const finalizer = apiextensionsv1.CustomResourceCleanupFinalizer
 	k, crds := list[*apiextensionsv1.CustomResourceDefinition](c, apiextensionsv1.GroupName, "customresourcedefinitions")
 	for _, crd := range crds {
@@ -36,7 +36,7 @@ func (c *Crew) emptyCRDs() {
 }
 
 // drain deletes the objects that are inside, and reports whether there were none.
-func (c *Crew) drain(inside func(registry.Entry) bool) (empty bool) {
+func (c *Controllers) drain(inside func(registry.Entry) bool) (empty bool) {
 	empty = true
 	for _, e := range c.registry.All() {
 		if inside(e) {

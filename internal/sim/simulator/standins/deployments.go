@@ -27,7 +27,7 @@ func (r rollout) isComplete(want int32) bool {
 	return r.outdated == 0 && r.fresh == want && r.freshReady == want
 }
 
-func (c *Crew) runDeployments() {
+func (c *Controllers) runDeployments() {
 	k, deployments := list[*appsv1.Deployment](c, appsv1.GroupName, "deployments")
 	rollouts := map[types.UID]rollout{}
 	for _, d := range deployments {
@@ -102,7 +102,7 @@ func (r rollout) report(d *appsv1.Deployment) {
 	}
 }
 
-func (c *Crew) reportProgress(d *appsv1.Deployment, r rollout, moved bool) {
+func (c *Controllers) reportProgress(d *appsv1.Deployment, r rollout, moved bool) {
 	const updated, exceeded = "ReplicaSetUpdated", "ProgressDeadlineExceeded"
 	set := func(status corev1.ConditionStatus, reason, news string) *appsv1.DeploymentCondition {
 		return setDeploymentCondition(d, appsv1.DeploymentProgressing, status, reason, fmt.Sprintf("ReplicaSet %q %s.", d.Name+"-"+r.hash, news))

@@ -10,7 +10,7 @@ import (
 )
 
 // runJobs makes each Job active for one step, and then complete or failed. Its Pods are not stored.
-func (c *Crew) runJobs() {
+func (c *Controllers) runJobs() {
 	k, jobs := list[*batchv1.Job](c, batchv1.GroupName, "jobs")
 	for _, job := range jobs {
 		ours := job.Spec.ManagedBy == nil || *job.Spec.ManagedBy == batchv1.JobControllerName

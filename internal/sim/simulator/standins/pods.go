@@ -15,7 +15,7 @@ import (
 const nodeName = "simulated"
 
 // runPods schedules Pods to one node, and is that node's kubelet. It leaves the Pods of other nodes and schedulers alone.
-func (c *Crew) runPods() {
+func (c *Controllers) runPods() {
 	k, pods := list[*corev1.Pod](c, corev1.GroupName, "pods")
 	for _, pod := range pods {
 		w := registry.Write{Kind: k, Key: registry.KeyOf(pod), Manager: "kubelet"}
@@ -37,7 +37,7 @@ func (c *Crew) runPods() {
 }
 
 // isPodFailing spares the Pods of a StatefulSet's earlier templates, as a bad rollout does.
-func (c *Crew) isPodFailing(pod *corev1.Pod) bool {
+func (c *Controllers) isPodFailing(pod *corev1.Pod) bool {
 	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "StatefulSet" && c.isFailing(owner.Kind, pod.Namespace, owner.Name) {
 		key := registry.KeyOf(pod)
 		key.Name = owner.Name

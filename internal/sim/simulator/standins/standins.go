@@ -27,10 +27,10 @@ const StepDelay = 100 * time.Millisecond
 
 const controllerManager = "kube-controller-manager"
 
-// A Crew is the stand-ins of one server.
-type Crew struct {
+// Controllers are the stand-ins of one server.
+type Controllers struct {
 	registry *registry.Registry
-	members  []member
+	enabled  []controller
 	wake     chan struct{}
 
 	// Only steps use these.
@@ -44,9 +44,9 @@ type Crew struct {
 	stepping bool
 }
 
-type member struct {
+type controller struct {
 	name string
-	step func(*Crew)
+	step func(*Controllers)
 }
 
 type workload struct {
@@ -67,18 +67,18 @@ const notPlayed = `bootstrap-signer certificatesigningrequest-approving certific
 	validatingadmissionpolicy-status volumeattributesclass-protection`
 
 // New returns all the stand-ins but the named ones.
-func New(r *registry.Registry, without []string) (*Crew, error) {
-	members := []member{
-		{"garbage-collector-controller", (*Crew).collectGarbage},
-		{"namespace-controller", (*Crew).emptyNamespaces},
-		{"crd-finalizer", (*Crew).emptyCRDs},
-		{"kubelet", (*Crew).runPods},
-		{"deployment-controller", (*Crew).runDeployments},
-		{"statefulset-controller", (*Crew).runStatefulSets},
-		{"job-controller", (*Crew).runJobs},
+func New(r *registry.Registry, without []string) (*Controllers, error) {
+	enabled := []controller{
+		{"garbage-collector-controller", (*Controllers).collectGarbage},
+		{"namespace-controller", (*Controllers).emptyNamespaces},
+		{"crd-finalizer", (*Controllers).emptyCRDs},
+		{"kubelet", (*Controllers).runPods},
+		{"deployment-controller", (*Controllers).runDeployments},
+		{"statefulset-controller", (*Controllers).runStatefulSets},
+		{"job-controller", (*Controllers).runJobs},
 	}
 	var names []string
-	for _, m := range members {
+	for _, m := range enabled {
 		names = append(names, m.name)
 	}
 	for _, name := range without {
@@ -87,9 +87,9 @@ func New(r *registry.Registry, without []string) (*Crew, error) {
 			return nil, fmt.Errorf("there is no controller named %q: the simulator runs %s", name, strings.Join(names, ", "))
 		}
 	}
-	return &Crew{
+	return &Controllers{
 		registry:  r,
-		members:   slices.DeleteFunc(members, func(m member) bool { return slices.Contains(without, m.name) }),
+		enabled:   slices.DeleteFunc(enabled, func(m controller) bool { return slices.Contains(without, m.name) }),
 		wake:      make(chan struct{}, 1),
 		templates: map[string]*corev1.PodTemplateSpec{},
 		failing:   map[workload]bool{},
@@ -97,7 +97,7 @@ func New(r *registry.Registry, without []string) (*Crew, error) {
 }
 
 // Run takes steps until ctx ends.
-func (c *Crew) Run(ctx context.Context) {
+func (c *Controllers) Run(ctx context.Context) {
 	for {
 		var deadline <-chan time.Time
 		if !c.deadline.IsZero() {
@@ -120,7 +120,7 @@ func (c *Crew) Run(ctx context.Context) {
 	}
 }
 
-func (c *Crew) step() {
+func (c *Controllers) step() {
 	c.mu.Lock()
 	c.due, c.stepping = false, true
 	select {
@@ -130,7 +130,7 @@ func (c *Crew) step() {
 	c.mu.Unlock()
 
 	c.deadline = time.Time{}
-	for _, m := range c.members {
+	for _, m := range c.enabled {
 		m.step(c)
 	}
 
@@ -140,7 +140,7 @@ func (c *Crew) step() {
 }
 
 // Wake asks for a step.
-func (c *Crew) Wake() {
+func (c *Controllers) Wake() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.due = true
@@ -151,14 +151,14 @@ func (c *Crew) Wake() {
 }
 
 // Busy reports whether a step is due or under way.
-func (c *Crew) Busy() bool {
+func (c *Controllers) Busy() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.due || c.stepping
 }
 
 // Fail says whether a workload, which need not exist yet, is to fail.
-func (c *Crew) Fail(kind string, key types.NamespacedName, failing bool) error {
+func (c *Controllers) Fail(kind string, key types.NamespacedName, failing bool) error {
 	if !slices.Contains([]string{"Deployment", "StatefulSet", "Job", "Pod"}, kind) {
 		return fmt.Errorf("no stand-in can fail a %q: name a Deployment, StatefulSet, Job or Pod", kind)
 	}
@@ -169,14 +169,14 @@ func (c *Crew) Fail(kind string, key types.NamespacedName, failing bool) error {
 	return nil
 }
 
-func (c *Crew) isFailing(kind, namespace, name string) bool {
+func (c *Controllers) isFailing(kind, namespace, name string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.failing[workload{kind, types.NamespacedName{Namespace: namespace, Name: name}}]
 }
 
 // list returns a built-in kind and its objects, whose type is T.
-func list[T kinds.Object](c *Crew, group, resource string) (*kinds.Kind, []T) {
+func list[T kinds.Object](c *Controllers, group, resource string) (*kinds.Kind, []T) {
 	k := c.registry.Builtin(group, resource)
 	page, _ := c.registry.List(registry.Selection{Kind: k}, registry.Paging{})
 	objects := make([]T, len(page.Items))
@@ -187,7 +187,7 @@ func list[T kinds.Object](c *Crew, group, resource string) (*kinds.Kind, []T) {
 }
 
 // change lets edit change a copy of obj as it is now, and writes that if it differs.
-func change[T kinds.Object](c *Crew, w registry.Write, obj T, edit func(T)) {
+func change[T kinds.Object](c *Controllers, w registry.Write, obj T, edit func(T)) {
 	w.Key = registry.KeyOf(obj)
 	live, err := c.registry.Get(w.Kind, w.Key)
 	if err != nil {
@@ -208,7 +208,7 @@ func toStatus(k *kinds.Kind) registry.Write {
 }
 
 // remove deletes obj with the given policy, unless it is on its way out already.
-func (c *Crew) remove(k *kinds.Kind, obj kinds.Object, policy metav1.DeletionPropagation) {
+func (c *Controllers) remove(k *kinds.Kind, obj kinds.Object, policy metav1.DeletionPropagation) {
 	if obj.GetDeletionTimestamp() == nil {
 		w := registry.Write{Kind: k, Key: registry.KeyOf(obj), Manager: controllerManager}
 		_, _, _ = c.registry.Delete(w, metav1.DeleteOptions{PropagationPolicy: &policy})

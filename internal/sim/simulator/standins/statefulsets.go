@@ -33,17 +33,17 @@ func revisionOf(pod *corev1.Pod) string { return pod.Labels[appsv1.StatefulSetRe
 
 // A setStep is one step of one StatefulSet.
 type setStep struct {
-	*Crew
+	*Controllers
 	set             *appsv1.StatefulSet
 	podKind         *kinds.Kind
 	pods            map[int]*corev1.Pod // by ordinal
 	current, latest string              // revisions
 }
 
-func (c *Crew) runStatefulSets() {
+func (c *Controllers) runStatefulSets() {
 	k, sets := list[*appsv1.StatefulSet](c, appsv1.GroupName, "statefulsets")
 	for _, set := range sets {
-		s := setStep{Crew: c, set: set, latest: latestRevision(set)}
+		s := setStep{Controllers: c, set: set, latest: latestRevision(set)}
 		s.current = cmp.Or(set.Status.CurrentRevision, s.latest)
 		c.templates[s.latest] = &set.Spec.Template
 		if set.DeletionTimestamp == nil {
@@ -57,7 +57,7 @@ func (c *Crew) runStatefulSets() {
 
 // findPods also adopts those that an earlier StatefulSet of the same name left behind.
 func (s *setStep) findPods() {
-	k, pods := list[*corev1.Pod](s.Crew, corev1.GroupName, "pods")
+	k, pods := list[*corev1.Pod](s.Controllers, corev1.GroupName, "pods")
 	s.podKind, s.pods = k, map[int]*corev1.Pod{}
 	for _, pod := range pods {
 		suffix, named := strings.CutPrefix(pod.Name, s.set.Name+"-")
@@ -68,7 +68,7 @@ func (s *setStep) findPods() {
 		if metav1.IsControlledBy(pod, s.set) {
 			s.pods[ordinal] = pod
 		} else if s.mayAdopt(pod) {
-			change(s.Crew, toObject(k), pod, func(pod *corev1.Pod) { pod.OwnerReferences = append(pod.OwnerReferences, s.reference()) })
+			change(s.Controllers, toObject(k), pod, func(pod *corev1.Pod) { pod.OwnerReferences = append(pod.OwnerReferences, s.reference()) })
 			s.pods[ordinal] = pod
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/settle-k8s/settle/internal/sim/faults"
 )
 
-// befall sets up the fault of a write that is about to be sent. A crash comes with the answer.
-func (r *Run) befall(l *life, req faults.Request, v *visit) {
+// injectFault sets up the fault of a write that is about to be sent. A crash comes with the answer.
+func (r *Run) injectFault(l *life, req faults.Request, v *visit) {
 	this := faults.Match{If: func(other faults.Request) bool { return other.Serial == req.Serial }}
 	watches := faults.Match{Verb: "watch", Group: req.Group, Resource: req.Resource}
 	refuse := func(fault faults.Fault, answer string) {
@@ -45,7 +45,7 @@ func (r *Run) befall(l *life, req faults.Request, v *visit) {
 	}
 }
 
-func (r *Run) befallStep(l *life, fault Fault) {
+func (r *Run) injectStepFault(l *life, fault Fault) {
 	switch fault {
 	case Crash:
 		r.noteFault("the controller crashes")

@@ -16,8 +16,8 @@ import (
 	"github.com/settle-k8s/settle/bench/internal/usage"
 )
 
-// A subject is a running library under measurement, and the kind that it is to read.
-type subject struct {
+// A kindReader is a running library under measurement, and the kind that it is to read.
+type kindReader struct {
 	*trial
 	library
 	kind kind
@@ -31,14 +31,14 @@ func (t *trial) newLibrary() (library, error) {
 	return t.contender.newLibrary(t.server, scheme)
 }
 
-// onSubject returns a measure whose library runs, but has not yet read k.
-func onSubject(k kind, measure func(context.Context, subject) error) func(context.Context, *trial) error {
+// withReader returns a measure whose library runs, but has not yet read k.
+func withReader(k kind, measure func(context.Context, kindReader) error) func(context.Context, *trial) error {
 	return func(ctx context.Context, t *trial) error {
 		l, err := t.newLibrary()
 		if err != nil {
 			return err
 		}
-		s := subject{t, l, k}
+		s := kindReader{t, l, k}
 		return while(ctx, l.run, func(ctx context.Context) error {
 			if err := s.warmUp(ctx); err != nil {
 				return fmt.Errorf("waiting for the manager to start: %w", err)
@@ -64,7 +64,7 @@ func while(ctx context.Context, background, work func(context.Context) error) er
 
 // warmUp reads a Namespace until that takes no request. By then the manager runs, and the costs of
 // connecting and of discovery, which belong to no kind, are paid.
-func (s subject) warmUp(ctx context.Context) error {
+func (s kindReader) warmUp(ctx context.Context) error {
 	namespaces := typed[corev1.Namespace](nil, &corev1.NamespaceList{}, kind{})
 	return wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		before := s.requests.all.Load()
@@ -78,7 +78,7 @@ func (s subject) warmUp(ctx context.Context) error {
 
 // load syncs the kind, of which there are count objects, and records the CPU that this takes. It
 // then fills the hot set, and records the heap that it all leaves behind, for each object.
-func (s subject) load(ctx context.Context, count int) error {
+func (s kindReader) load(ctx context.Context, count int) error {
 	heap := usage.LiveHeap()
 	if err := s.recordCPU("sync", 1, func() error { return s.sync(ctx, s.kind) }); err != nil {
 		return err
@@ -91,7 +91,7 @@ func (s subject) load(ctx context.Context, count int) error {
 }
 
 // fillHotSet reads more objects than fit, each several times in a row, starting from the first'th.
-func (s subject) fillHotSet(ctx context.Context, first int) error {
+func (s kindReader) fillHotSet(ctx context.Context, first int) error {
 	for i := range min(s.seeded(), 1000) {
 		key := client.ObjectKeyFromObject(s.kind.generate(first + i))
 		for range 3 {
@@ -114,7 +114,7 @@ func (t *trial) recordCPU(metric string, count int, work func() error) error {
 }
 
 // recordRead repeats read for a while, and records the CPU time of one call, with its garbage.
-func (s subject) recordRead(metric string, read func(i int) error) error {
+func (s kindReader) recordRead(metric string, read func(i int) error) error {
 	requests, cpu, calls := s.requests.all.Load(), usage.CPU(), 0
 	for batch := 1; usage.CPU()-cpu < s.spell(); batch = min(1+calls/8, 256) {
 		for range batch {
@@ -133,7 +133,7 @@ func (s subject) recordRead(metric string, read func(i int) error) error {
 }
 
 // recordListOfTen measures lists of one workload's Pods, going round the workloads in random order.
-func (s subject) recordListOfTen(ctx context.Context, metric string, by func(*corev1.Pod) query) error {
+func (s kindReader) recordListOfTen(ctx context.Context, metric string, by func(*corev1.Pod) query) error {
 	var queries []query
 	for _, workload := range shuffled(s.seeded() / dataset.Replicas) {
 		queries = append(queries, by(dataset.Pod(workload*dataset.Replicas)))
