@@ -144,5 +144,6 @@ func measureTracking(t *trial, s *store.Store, entries []*store.Entry) error {
 	t.record("tracking heap", (usage.LiveHeap()-heap)/float64(len(entries)))
 	runtime.KeepAlive(tracker)
 	runtime.KeepAlive(entries)
+	runtime.KeepAlive(s) // or freeing the store would count against the tracker
 	return err
 }
