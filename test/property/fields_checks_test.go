@@ -28,7 +28,7 @@ func (c *fieldsCase) follow(change *change) {
 	switch {
 	case replaced && !mayReplace:
 		c.failf("The child was deleted, and nothing allowed that.")
-	case replaced && inPlace().legal:
+	case replaced && inPlace().legal && !c.repeatsAKey(before.Object): // which no apply can leave as it is
 		c.failf("The child was deleted, though an update can make the change.")
 	case c.live == nil:
 		c.failf("There is no child, though the server would create it.")

@@ -21,6 +21,8 @@ type kind struct {
 	template      []string // where its Pod template is
 	// defaultsToTrue is the path of a bool whose Go field is not a pointer.
 	defaultsToTrue string
+	// derived is the path of a default that follows from the intent, so that it is not for others to set.
+	derived string
 	// allocated holds the ends of paths whose values the server chooses for each object.
 	allocated []string
 	// twins holds pairs of JSON texts. No two objects can have the first, so a trial create has the second.

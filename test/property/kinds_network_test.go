@@ -75,6 +75,7 @@ func ingress() kind {
 func networkPolicy() kind {
 	return kind{
 		resource: resourceOf("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"),
+		derived:  ".spec.policyTypes",
 		knobs: []knob{
 			oneOf("spec", `podSelector: {matchLabels: {app: shop}}`, `podSelector: {matchExpressions: [{key: app, operator: Exists}]}`).orZero(`podSelector: {}`),
 			oneOf("spec", ``,

@@ -30,7 +30,7 @@ type oracle struct {
 func (o *oracle) othersWrote(fragment object, before, after fields) {
 	o.forgetChanged(before, after)
 	added := slices.DeleteFunc(o.fieldsOf(fragment).paths(), func(path string) bool {
-		return !after.has(path) || after.values[path] == before.values[path] || o.set[path] != "" || slices.Contains(o.onceTrue, path)
+		return path == o.derived || !after.has(path) || after.values[path] == before.values[path] || o.set[path] != "" || slices.Contains(o.onceTrue, path)
 	})
 	o.additions = append(o.additions, added)
 }

@@ -24,8 +24,8 @@ func (s *Set) Collect(ctx context.Context) error {
 	return s.deleteWitness(ctx)
 }
 
-// OrphanEarly orphans the children at once if the owner shows that wish, which the
-// garbage collector soon removes. Without a witness, nothing else would outlast a restart.
+// OrphanEarly orphans the children at once if the owner has the orphan finalizer, which
+// the garbage collector soon removes. Without a witness, nothing else would outlast a restart.
 func (s *Set) OrphanEarly(ctx context.Context) error {
 	if !s.sawOrphanFinalizer() {
 		return nil

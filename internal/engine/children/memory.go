@@ -25,9 +25,15 @@ type Memory struct {
 
 // A memo is what is known of one child.
 type memo struct {
-	right    uint64 // the last version that was found right, with the intent
-	accepted uint64 // the fingerprint of the differences that are the server's doing
-	replicas int64  // of a child that was replaced, and is yet to be made again
+	right    uint64       // the last version that was found right, with the intent
+	accepted uint64       // the fingerprint of the differences that are the server's doing
+	replaced *predecessor // if it was deleted to be replaced, and is yet to be made again
+}
+
+// A predecessor is what a replacement takes over from the child that it replaces.
+type predecessor struct {
+	replicas int64  // zero unless the kind can be scaled
+	fields   []byte // those that the intent set, as in a stamp
 }
 
 // begin drops what is known of an earlier owner of the same name.

@@ -103,9 +103,11 @@ func (e *ensuring) replace(ctx context.Context, c *change, why error) error {
 	if decision != removalDelete {
 		return immutable("%w; it is not replaced, because %s", why, withheld)
 	}
+	old := &predecessor{fields: c.intent.Paths()}
 	if e.resource.HasScale {
-		e.Memory.set(e.ref, memo{replicas: replicasOf(live)})
+		old.replicas = replicasOf(live)
 	}
+	e.Memory.set(e.ref, memo{replaced: old})
 	if err := e.Client.Delete(ctx, live, options); err != nil && !apierrors.IsNotFound(err) {
 		return refusal(err)
 	}

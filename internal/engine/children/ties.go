@@ -91,7 +91,7 @@ func (s *Set) exists(ctx context.Context, kind schema.GroupKind, key object.Key)
 	return err == nil, s.cluster.Cache.Tracks(read, key), err
 }
 
-// retained reports whether any controller wants the child kept. retain is this one's wish.
+// retained reports whether any controller wants the child kept. retain says whether this one does.
 func (s *Set) retained(stamps map[string]owner.Stamp, retain bool) bool {
 	for controller, stamp := range stamps {
 		retain = retain || controller != s.Controller && stamp.Retain && stamp.Owner == s.owner.ID()

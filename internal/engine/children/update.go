@@ -1,6 +1,7 @@
 package children
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"slices"
@@ -38,18 +39,23 @@ func (e *ensuring) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	old := cmp.Or(e.Memory.get(e.ref).replaced, &predecessor{})
+	in.KeepFalse(old.fields)
 	e.seal(in, stamp)
 	body := patch.ShallowCopy(in.Unstructured)
 	body.SetResourceVersion(neverAVersion)
-	if replicas := e.Memory.get(e.ref).replicas; replicas > 0 && replicasOf(body) == 0 {
+	keepsReplicas := old.replicas > 0 && replicasOf(body) == 0
+	if keepsReplicas {
 		body.Object = patch.Copy(body.Object)
-		_ = unstructured.SetNestedField(body.Object, replicas, "spec", "replicas") // the replaced child had a spec
+		_ = unstructured.SetNestedField(body.Object, old.replicas, "spec", "replicas") // the replaced child had a spec
 	}
 	e.sawAbsent = true
 	if err := e.apply(ctx, in, body, e.Once && runsToEnd(e.ref.Kind)); err != nil {
 		return refusal(err)
 	}
-	e.sawAbsent = false
+	if e.sawAbsent = false; keepsReplicas { // the count is not the controller's to hold
+		return e.attempt(ctx)
+	}
 	return nil
 }
 

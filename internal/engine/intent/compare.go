@@ -66,7 +66,7 @@ func Compare(in *Intent, live *unstructured.Unstructured, h History) *Comparison
 	if align(); in.zeros != nil {
 		set := maps.Clone(a.stamped)
 		c.root.walk(func(f *Field) bool { set[f.hash] = set[f.hash] || f.once && f.mine; return true })
-		if assertZeros(in.Object, in.zeros, position{}, func(at position, zero any) bool { return zero == false && set[at.hash] }) {
+		if in.keepFalse(set) {
 			align()
 		}
 	}

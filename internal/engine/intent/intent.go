@@ -100,6 +100,13 @@ func (in *Intent) DropStatus() {
 	}
 }
 
+// KeepFalse asserts each plain bool that is false, and is among the stored Paths of an earlier intent.
+func (in *Intent) KeepFalse(stored []byte) { in.keepFalse(parsePaths(stored)) }
+
+func (in *Intent) keepFalse(set pathSet) (changed bool) {
+	return assertZeros(in.Object, in.zeros, position{}, func(at position, zero any) bool { return zero == false && set[at.hash] })
+}
+
 // Clone returns a copy that can be changed freely.
 func (in *Intent) Clone() *Intent {
 	return &Intent{Unstructured: &unstructured.Unstructured{Object: patch.Copy(in.Object)}, zeros: in.zeros, exactly: in.exactly}
