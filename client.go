@@ -28,19 +28,24 @@ func (c *Client) Create(ctx context.Context, obj Object, opts ...WriteOption) er
 }
 
 // Update replaces the object with obj, unless it has changed since obj was read.
-// That drops any field that obj's Go type does not know; [Client.Edit] does not.
+// Fields that obj's Go type does not know are kept. They come from the cache, or
+// else from one read; an operator that may neither get nor list the object drops them.
 func (c *Client) Update(ctx context.Context, obj Object, opts ...WriteOption) error {
 	return c.access.Update(ctx, obj, writeOptions("Update", opts))
 }
 
-// Patch sends patch as it is, to the object that obj names.
+// Patch sends patch as it is, to the object that obj names. An apply patch has
+// the field manager of [Client.Apply].
 func (c *Client) Patch(ctx context.Context, obj Object, patchType types.PatchType, patch []byte, opts ...WriteOption) error {
 	return c.access.Patch(ctx, obj, patchType, patch, writeOptions("Patch", opts))
 }
 
-// Apply sends obj as a server-side apply, under Options.Name. Build obj afresh
-// with only the fields to own. In a typed object, an optional field that is not a
-// pointer and is zero counts as unset.
+// Apply sends obj as a server-side apply. Build obj afresh with only the fields to
+// own. In a typed object, an optional field that is not a pointer and is zero counts
+// as unset.
+//
+// The field manager is Options.Name. Once a controller or task is registered it is
+// MANAGER:Client, which is treated as [Pass.Apply] describes.
 func (c *Client) Apply(ctx context.Context, obj Object, opts ...WriteOption) error {
 	return c.access.Apply(ctx, obj, writeOptions("Apply", opts))
 }
@@ -49,7 +54,7 @@ func (c *Client) Apply(ctx context.Context, obj Object, opts ...WriteOption) err
 // that the object has not changed since obj was read. If it has, Edit reads it
 // into obj again and calls change again. If change alters nothing, nothing is
 // sent. An obj without a resourceVersion is read first. An edit never lands on a
-// later object of the same name.
+// later object of the same name, and keeps the fields that obj's Go type does not know.
 func (c *Client) Edit(ctx context.Context, obj Object, change func() error, opts ...WriteOption) error {
 	return c.access.Edit(ctx, obj, change, writeOptions("Edit", opts))
 }

@@ -32,17 +32,21 @@ func (p *Pass) Create(ctx context.Context, obj Object, opts ...WriteOption) erro
 	return p.pass.Client.Create(ctx, obj, writeOptions("Create", opts))
 }
 
-// Update is [Client.Update]. Like each write, it leaves the pass's own object its unsaved status.
+// Update is [Client.Update]. Like each write, it leaves the pass's own object its
+// unsaved status and annotations.
 func (p *Pass) Update(ctx context.Context, obj Object, opts ...WriteOption) error {
 	return p.pass.Client.Update(ctx, obj, writeOptions("Update", opts))
 }
 
-// Patch is [Client.Patch].
+// Patch is [Client.Patch]. An apply patch has the field manager of [Pass.Apply].
 func (p *Pass) Patch(ctx context.Context, obj Object, patchType types.PatchType, patch []byte, opts ...WriteOption) error {
 	return p.pass.Client.Patch(ctx, obj, patchType, patch, writeOptions("Patch", opts))
 }
 
-// Apply is [Client.Apply]. For a child, use [Pass.Ensure].
+// Apply is [Client.Apply] under the field manager MANAGER:CONTROLLER, so it leaves
+// what Ensure and the operator's other controllers and tasks have set. If two of
+// those apply one field, the last wins. Fields that were applied under Options.Name
+// become this controller's when it sets one of them. For a child, use [Pass.Ensure].
 func (p *Pass) Apply(ctx context.Context, obj Object, opts ...WriteOption) error {
 	return p.pass.Client.Apply(ctx, obj, writeOptions("Apply", opts))
 }
@@ -60,6 +64,9 @@ func (p *Pass) Delete(ctx context.Context, obj Object, opts ...WriteOption) erro
 // Checkpoint saves the status and annotations of the pass's object now, if they
 // have changed. Call it before a step that must not be forgotten in a crash.
 // Status is saved at the end of the pass anyway; annotations are not.
+//
+// Either save keeps what others have written to the status meanwhile. If their change
+// and the pass's cannot both be kept, it is a conflict, which runs the pass again.
 func (p *Pass) Checkpoint(ctx context.Context) error {
 	return p.pass.Checkpoint(ctx)
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/engine/access"
@@ -57,10 +59,23 @@ func Force() WriteOption {
 	return writeOption{"Force", []string{"Apply"}, func(o *access.WriteOptions) { o.Force = true }}
 }
 
-// FieldManager makes the write under another name in managedFields. Give each of
-// one controller's Applies to the same object its own, or each removes the others' fields.
-func FieldManager(name string) WriteOption {
-	return writeOption{"FieldManager", []string{"Create", "Update", "Patch", "Apply", "Edit"}, func(o *access.WriteOptions) { o.FieldManager = name }}
+// FieldManager makes the write under another name in managedFields: at most 128 bytes of
+// printable characters. Give each of one controller's Applies to the same object its
+// own, or each removes the others' fields. Such an Apply takes over nothing that was
+// applied under another name, and conflicts with the rest of the operator as with anybody.
+func FieldManager(name string) WriteOption { return fieldManager(name) }
+
+type fieldManager string
+
+func (name fieldManager) applyToWrite(o *access.WriteOptions) error {
+	if name == "" {
+		return errors.New("FieldManager was given an empty name; pass one, or leave the option out")
+	}
+	if errs := metavalidation.ValidateFieldManager(string(name), field.NewPath("FieldManager")); len(errs) > 0 {
+		return fmt.Errorf("%w; use at most 128 bytes of printable characters", errs[0])
+	}
+	set := func(o *access.WriteOptions) { o.FieldManager = string(name) }
+	return writeOption{"FieldManager", []string{"Create", "Update", "Patch", "Apply", "Edit"}, set}.applyToWrite(o)
 }
 
 // IfUnchanged makes a Delete a conflict if the object has changed since it was read.

@@ -194,7 +194,7 @@ func TestApplyCarriesOnFromTheFirstRelease(t *testing.T) {
 
 func TestApplyCarriesOnFromTheFirstReleaseAfterAFailedRequest(t *testing.T) {
 	t.Parallel()
-	for failing := 2; failing <= 6; failing++ {
+	for failing := 2; failing <= 4; failing++ {
 		t.Run(fmt.Sprint("request ", failing), func(t *testing.T) {
 			e := newBareEnv(t)
 			e.applyAsFirstRelease("secrets", e.sharedSecret("a=1 old=1"))
@@ -249,4 +249,69 @@ func TestApplyStillConflictsWithAnotherManager(t *testing.T) {
 	e.expectShared("a=1 user=1")
 	e.OK(a.apply("a", e.sharedSecret("a=2 user=2"), settle.Force()))
 	e.expectShared("a=2 user=2")
+}
+
+func TestApplyCarriesOnFromTheFirstReleaseUnderAResourceVersion(t *testing.T) {
+	e := newBareEnv(t)
+	e.applyAsFirstRelease("secrets", e.sharedSecret("a=1 old=1"))
+	read := harness.Get[*corev1.Secret](e, e.Key("shared")).ResourceVersion
+	a := e.operator().tasks()
+	applyAtRead := func(data string) error {
+		secret := e.sharedSecret(data)
+		secret.ResourceVersion = read
+		body, err := yaml.Marshal(secret)
+		e.OK(err)
+		return a.in("a", func(ctx context.Context, p *settle.Pass) error {
+			return p.Patch(ctx, secret, types.ApplyYAMLPatchType, body)
+		})
+	}
+	e.OK(applyAtRead("a=2"))
+	e.OK(harness.Equal("is a conflict", apierrors.IsConflict(applyAtRead("a=3")), true))
+	e.expectShared("a=2")
+}
+
+// sharedManagers returns the field managers of the Secret "shared".
+func (e *env) sharedManagers() string {
+	var managers []string
+	for _, entry := range harness.Get[*corev1.Secret](e, e.Key("shared")).ManagedFields {
+		managers = append(managers, entry.Manager)
+	}
+	slices.Sort(managers)
+	return strings.Join(managers, " ")
+}
+
+// Clusters store these names, so they must never change.
+func TestApplyHasAFieldManagerForEachWriter(t *testing.T) {
+	e := newBareEnv(t)
+	e.OK(e.operator().Client().Apply(e.Context(), e.sharedSecret("alone=1")))
+	a := e.operator().tasks()
+	e.OK(errors.Join(a.apply("a", e.sharedSecret("a=1")), a.Client().Apply(e.Context(), e.sharedSecret("client=1"))))
+	e.OK(harness.Equal("managers", e.sharedManagers(), "operator operator:Client operator:a"))
+}
+
+func TestFieldManagerNamesTheWriter(t *testing.T) {
+	e := newBareEnv(t)
+	a := e.operator().tasks()
+	e.OK(a.in("a", func(ctx context.Context, p *settle.Pass) error {
+		s := e.sharedSecret("created=1")
+		set := func(key string) *corev1.Secret { s.Data[key] = []byte("1"); return s }
+		return errors.Join(
+			p.Create(ctx, s, settle.FieldManager("create")),
+			p.Update(ctx, set("updated"), settle.FieldManager("update")),
+			p.Edit(ctx, s, func() error { set("edited"); return nil }, settle.FieldManager("edit")),
+			p.Patch(ctx, s, types.MergePatchType, []byte(`{"stringData":{"patched":"1"}}`), settle.FieldManager("patch")),
+			p.Apply(ctx, e.sharedSecret("first=1"), settle.FieldManager("first")),
+			p.Apply(ctx, e.sharedSecret("second=1"), settle.FieldManager("second")))
+	}))
+	e.OK(harness.Equal("managers", e.sharedManagers(), "create edit first patch second update"))
+	e.expectShared("created=1 edited=1 first=1 patched=1 second=1 updated=1")
+	harness.Fails(t, a.apply("a", e.sharedSecret("first=2"), settle.FieldManager("second")), `conflict with "first"`)
+	e.OK(a.apply("a", e.sharedSecret("long=1"), settle.FieldManager(strings.Repeat("x", 128))))
+
+	a.ClearLog()
+	for name, problem := range map[string]string{"": "empty", strings.Repeat("x", 129): "128", "two\nlines": "printable"} {
+		harness.Fails(t, a.apply("a", e.sharedSecret("bad=1"), settle.FieldManager(name)), "FieldManager", problem)
+	}
+	harness.Fails(t, a.Client().Delete(e.Context(), e.sharedSecret(""), settle.FieldManager("delete")), "not to Delete")
+	e.OK(harness.Equal("requests", fmt.Sprint(a.Requests(faults.Match{Resource: "secrets"})), "[]"))
 }

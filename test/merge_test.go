@@ -168,6 +168,21 @@ func TestAPassDoesNotConflictWithItsOwnStatusWrites(t *testing.T) {
 			r.Status.Desired = &Desired{Zones: []Desired{{Zones: []Desired{{Image: "pruned"}}}}}
 			return p.Checkpoint(ctx)
 		},
+		"an Edit that the server changes": func(ctx context.Context, p *settle.Pass, r *Route) error {
+			return p.Edit(ctx, r, func() error {
+				r.Status.Desired = &Desired{Zones: []Desired{{Zones: []Desired{{Image: "pruned"}}}}}
+				return nil
+			}, settle.Subresource(r, "status"))
+		},
+		"a write through a copy, and two Checkpoints": func(ctx context.Context, p *settle.Pass, r *Route) error {
+			dup := r.DeepCopyObject().(*Route)
+			dup.Status.Count = 1
+			err := p.Update(ctx, dup, settle.Subresource(dup, "status"))
+			r.Status.Desired = &Desired{Zones: []Desired{{Zones: []Desired{{Image: "pruned"}}}}}
+			err = errors.Join(err, p.Checkpoint(ctx))
+			r.Status.Desired.Image = "second"
+			return errors.Join(err, p.Checkpoint(ctx))
+		},
 		"a write through a copy": func(ctx context.Context, p *settle.Pass, r *Route) error {
 			dup := r.DeepCopyObject().(*Route)
 			return p.Patch(ctx, dup, types.MergePatchType, []byte(`{"status":{"count":1}}`), settle.Subresource(dup, "status"))
@@ -190,6 +205,55 @@ func TestAPassDoesNotConflictWithItsOwnStatusWrites(t *testing.T) {
 			e.firstReport(kind)
 			e.OK(harness.Equal("passes until Ready", passes.Of("w"), 1))
 			e.OK(harness.Equal("status", e.storedJSON(kind, "status"), `{"count":2,"desired":{"replicas":0,"zones":[{"image":"last","replicas":0}]}}`))
+		})
+	}
+}
+
+func TestAPassesOwnStatusWriteHidesNoConflict(t *testing.T) {
+	t.Parallel()
+	for name, write := range map[string]func(context.Context, *settle.Pass, *Route) error{
+		"Checkpoint": func(ctx context.Context, p *settle.Pass, r *Route) error {
+			r.Status.Note = "ours"
+			return p.Checkpoint(ctx)
+		},
+		"a write through a copy": func(ctx context.Context, p *settle.Pass, r *Route) error {
+			dup := r.DeepCopyObject().(*Route)
+			return p.Edit(ctx, dup, func() error { dup.Status.Note = "ours"; return nil }, settle.Subresource(dup, "status"))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := newBareEnv(t)
+			u := e.storeJSON(widgetKind(), `{}`, `{"count":1}`)
+			var once sync.Once
+			e.routes(widgetKind(), func(ctx context.Context, p *settle.Pass, r *Route) (err error) {
+				if len(r.Status.Conditions) > 0 {
+					return nil
+				}
+				once.Do(func() { err = e.TryPatch(u, `{"status":{"count":10}}`, settle.Subresource(u, "status")) })
+				err = errors.Join(err, write(ctx, p, r))
+				r.Status.Count++
+				return err
+			})
+			e.firstReport(widgetKind())
+			e.OK(harness.Equal("status", e.storedJSON(widgetKind(), "status"), `{"count":11,"note":"ours"}`))
+		})
+	}
+}
+
+func TestAStatusItemThatTheServerChangesIsSavedOnce(t *testing.T) {
+	t.Parallel()
+	writes := routeWrites()
+	writes["Edit of status"] = routeWrite{"status", func(ctx context.Context, p *settle.Pass, r *Route, change func(*RouteFields)) error {
+		return p.Edit(ctx, r, func() error { change(&r.Status); return nil }, settle.Subresource(r, "status"))
+	}}
+	for _, name := range []string{"Checkpoint", "Update of status", "Edit of status"} {
+		t.Run(name, func(t *testing.T) {
+			e := newBareEnv(t)
+			kind := e.installRoutes("replicas")
+			e.storeJSON(kind, `{}`, `{}`)
+			e.expectWrite(kind, writes[name], func(f *RouteFields) {
+				f.Desired = &Desired{Zones: []Desired{{Image: "a", Zones: []Desired{{Image: "pruned"}}}}}
+			}, `{"desired":{"replicas":0,"zones":[{"image":"a","replicas":0}]}}`)
 		})
 	}
 }

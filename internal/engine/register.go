@@ -51,6 +51,7 @@ func (e *Engine) add(r *controller.Runner, admit func() error) error {
 		}
 		r.Attach(e.recorder, e.metrics)
 		e.runners = append(e.runners, r)
+		e.HasPasses.Store(true)
 		return nil
 	})
 }

@@ -9,12 +9,23 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/cluster/wire"
 	"github.com/settle-k8s/settle/internal/patch"
 )
+
+// Limit returns the Go type that may hide fields from an ordinary read of like, or nil if
+// none can. For an unstructured object it is the scheme's, if the kind is read as protobuf.
+func (c *Cache) Limit(gvk schema.GroupVersionKind, like runtime.Object) reflect.Type {
+	limit := patch.TypeOf(like)
+	if limit == nil && c.Format(gvk).Protobuf {
+		return patch.TypeOf(c.prototype(gvk))
+	}
+	return limit
+}
 
 // GetWhole returns every field of the object at key, for a write that must not drop
 // those that r.Like lacks. It makes no request if the cache holds resourceVersion whole.

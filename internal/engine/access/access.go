@@ -18,8 +18,10 @@ const MaxConflicts = 10
 type Client struct {
 	Cluster  *cluster.Cluster
 	Operator string // the field manager of writes that name no other
-	DryRun   bool   // report each write, and store none
-	Caller   Caller
+	// Applier returns who in the operator applies, or "" if nobody else in it could. It may be nil.
+	Applier func() string
+	DryRun  bool // report each write, and store none
+	Caller  Caller
 	// Fence, if set, may refuse a write each time that it is about to be sent.
 	Fence func() error
 }

@@ -1,12 +1,14 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/patch"
 )
@@ -63,17 +65,38 @@ func (c *Client) sendEdit(ctx context.Context, wr *Write, before object.Object) 
 	if changes == nil {
 		return nil
 	}
-	if wr.ReturnsObject() && !cache.IsMetadata(wr.Object) && edit.NeedsStored() {
-		stored, _, err := c.Cluster.Cache.GetWhole(ctx, cache.Read{Kind: wr.Kind, Like: wr.Object, Subresource: wr.Subresource}, wr.Key, before.GetResourceVersion())
+	limit := c.limit(wr)
+	if edit.Type = limit; edit.NeedsStored() {
+		stored, err := c.storedAt(ctx, wr, before.GetResourceVersion())
 		if err != nil {
 			return err
 		}
-		if stored.GetResourceVersion() != before.GetResourceVersion() {
-			return Stale(wr.Resource, wr.Key, "it has changed since it was read")
-		}
-		if changes = patch.Diff(stored.Object, edit.Apply(stored.Object)); changes == nil {
-			return nil
+		if stored != nil {
+			changes = patch.Diff(stored, edit.Apply(stored))
 		}
 	}
-	return c.SendMergePatch(ctx, wr, changes, before.GetResourceVersion())
+	if changes == nil {
+		return nil
+	}
+	refusal := c.SendMergePatch(ctx, wr, changes, before.GetResourceVersion())
+	if limit == nil || !apierrors.HasStatusCause(refusal, metav1.CauseTypeFieldValueRequired) {
+		return refusal
+	}
+
+	// The schema may have come to require a field whose value is zero, and which so looks unchanged.
+	stored, err := c.storedAt(ctx, wr, before.GetResourceVersion())
+	if stored == nil {
+		return cmp.Or(err, refusal)
+	}
+	edited := edit.Apply(stored)
+	completed := maps.Clone(edited)
+	for name, value := range edit.Complete(edited) {
+		if name != "metadata" && changes[name] != nil {
+			completed[name] = value
+		}
+	}
+	if patch.Diff(edited, completed) == nil {
+		return refusal
+	}
+	return c.SendMergePatch(ctx, wr, patch.Diff(stored, completed), before.GetResourceVersion())
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
-	"github.com/settle-k8s/settle/internal/engine/intent"
 	"github.com/settle-k8s/settle/internal/observe/explain"
 	"github.com/settle-k8s/settle/internal/patch"
 )
@@ -26,7 +25,7 @@ import (
 type WriteOptions struct {
 	Call         string // the method that errors and records name, such as "Edit"
 	Subresource  Subresource
-	FieldManager string // if empty, the Client's Operator
+	FieldManager string // if empty, the Client's Operator, or for an apply its Applier
 	DryRun       bool
 	// Probe is a dry run by which the runtime asks the server what it would do.
 	// A Client in a dry run does not report it as a change.
@@ -90,6 +89,12 @@ func (wr *Write) encodeWhole() (err error) {
 	if cache.IsMetadata(wr.Object) {
 		return fmt.Errorf("%s would send a %s with nothing but metadata; use Edit, Patch or Apply, or a whole object", wr.Options.Call, wr.Kind.Kind)
 	}
+	wr.Body, err = json.Marshal(wr.whole())
+	return err
+}
+
+// whole returns the object with its kind and its key.
+func (wr *Write) whole() object.Object {
 	body := patch.ShallowCopy(wr.Object)
 	body.GetObjectKind().SetGroupVersionKind(wr.Kind)
 	body.SetNamespace(wr.Key.Namespace)
@@ -97,29 +102,35 @@ func (wr *Write) encodeWhole() (err error) {
 	if body.GetUID() == "" && wr.Subresource == "binding" {
 		body.SetUID(wr.Options.Subresource.Of.GetUID()) // so that it cannot bind a later Pod of the same name
 	}
-	wr.Body, err = json.Marshal(body)
-	return err
+	return body
 }
 
 // send makes the request, and fills the object from the reply.
 func (c *Client) send(ctx context.Context, wr *Write) error {
-	wr.Guard, wr.Record, wr.Reply = c.Fence, c.describe(wr), wire.Object{}
-	if err := c.Caller.BeginWrite(ctx, wr); err != nil {
+	fresh, err := c.request(ctx, wr)
+	if fresh == nil {
 		return err
 	}
-	var fresh object.Object
+	return c.fill(wr, fresh)
+}
+
+// request makes the request, and returns the object in the reply, if it has one.
+func (c *Client) request(ctx context.Context, wr *Write) (fresh object.Object, err error) {
+	wr.Guard, wr.Record, wr.Reply = c.Fence, c.describe(wr), wire.Object{}
+	if err := c.Caller.BeginWrite(ctx, wr); err != nil {
+		return nil, err
+	}
 	defer func() { c.Caller.EndWrite(wr, fresh) }()
 	reply, err := c.exchange(ctx, wr)
 	if err != nil || reply.Status != nil || wr.Method == http.MethodDelete {
-		return err
+		return nil, err
 	}
 	wr.Reply = reply.Object
 	decoded, err := c.Cluster.Cache.Decode(reply.Object, wr.Kind, wr.Object)
 	if err != nil {
-		return fmt.Errorf("%s was written, but the reply cannot be read: %w", wr.Target(), err)
+		return nil, fmt.Errorf("%s was written, but the reply cannot be read: %w", wr.Target(), err)
 	}
-	fresh = decoded.(object.Object)
-	return c.fill(wr, fresh)
+	return decoded.(object.Object), nil
 }
 
 // fill makes the write's object equal to fresh.
@@ -134,19 +145,6 @@ func (c *Client) fill(wr *Write, fresh object.Object) error {
 // Target names the object that is written, as messages do.
 func (wr *Write) Target() string { return object.Describe(wr.Resource.Kind.Kind, wr.Key) }
 
-// Update replaces the object with obj, unless it has changed since obj was read.
-func (c *Client) Update(ctx context.Context, obj object.Object, o WriteOptions) error {
-	wr, err := c.Plan(ctx, obj, o)
-	if err != nil {
-		return err
-	}
-	wr.Method, wr.Precondition = http.MethodPut, obj.GetResourceVersion()
-	if err := wr.encodeWhole(); err != nil {
-		return err
-	}
-	return c.send(ctx, wr)
-}
-
 // Patch sends patch as it is.
 func (c *Client) Patch(ctx context.Context, obj object.Object, patchType types.PatchType, patch []byte, o WriteOptions) error {
 	wr, err := c.Plan(ctx, obj, o)
@@ -154,6 +152,9 @@ func (c *Client) Patch(ctx context.Context, obj object.Object, patchType types.P
 		return err
 	}
 	wr.Method, wr.ContentType, wr.Body = http.MethodPatch, string(patchType), patch
+	if patchType == types.ApplyYAMLPatchType {
+		return c.apply(ctx, wr)
+	}
 	return c.send(ctx, wr)
 }
 
@@ -166,33 +167,6 @@ func (c *Client) SendMergePatch(ctx context.Context, wr *Write, changes patch.Ob
 	metadata["resourceVersion"], changes["metadata"] = resourceVersion, metadata
 	wr.Method, wr.ContentType, wr.Precondition = http.MethodPatch, string(types.MergePatchType), resourceVersion
 	if wr.Body, err = json.Marshal(changes); err != nil {
-		return err
-	}
-	return c.send(ctx, wr)
-}
-
-// Apply sends the fields that obj sets as a server-side apply.
-func (c *Client) Apply(ctx context.Context, obj object.Object, o WriteOptions) error {
-	wr, err := c.Plan(ctx, obj, o)
-	if err != nil {
-		return err
-	}
-	body, err := intent.Fields(obj, wr.Kind)
-	if err != nil {
-		return err
-	}
-	body.SetNamespace(wr.Key.Namespace)
-	body.SetName(wr.Key.Name)
-	return c.SendApply(ctx, wr, body)
-}
-
-// SendApply sends body as a server-side apply, under its resourceVersion if it has one.
-func (c *Client) SendApply(ctx context.Context, wr *Write, body object.Object) (err error) {
-	wr.Method, wr.ContentType, wr.Precondition = http.MethodPatch, string(types.ApplyYAMLPatchType), body.GetResourceVersion()
-	if wr.Options.Force {
-		wr.Query.Set("force", "true")
-	}
-	if wr.Body, err = json.Marshal(body); err != nil {
 		return err
 	}
 	return c.send(ctx, wr)

@@ -105,6 +105,9 @@ func (p *Pass) EndWrite(wr *access.Write, reply object.Object) {
 	p.secrets.Add(reply)
 	p.Brake.Wrote(wr.Record)
 	p.Trace.Wrote(wr.Record)
+	if p.Primary != nil && reply != nil {
+		p.Primary.Wrote(wr, reply)
+	}
 	if p.Children != nil && !wr.DryRun && wr.Record.Result != explain.Failed {
 		p.Children.Wrote(wr, reply)
 	}

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,11 +45,21 @@ type Operator struct {
 	DryRun  bool
 	Log     *slog.Logger
 	Events  *events.Recorder // set before the first pass; nil in a dry run
+
+	HasPasses atomic.Bool // a controller or task is registered
 }
 
 // Client returns a client for work outside a pass.
 func (o *Operator) Client() *access.Client {
-	return &access.Client{Cluster: o.Cluster, Operator: o.Name, DryRun: o.DryRun, Caller: access.Standalone{Log: o.Log}}
+	return &access.Client{Cluster: o.Cluster, Operator: o.Name, Applier: o.applier, DryRun: o.DryRun, Caller: access.Standalone{Log: o.Log}}
+}
+
+// applier names who applies outside a pass. No controller can have that name, for its capital.
+func (o *Operator) applier() string {
+	if o.HasPasses.Load() {
+		return "Client"
+	}
+	return ""
 }
 
 // A Controller is what all passes of one controller or task share.
@@ -104,6 +115,7 @@ type Pass struct {
 func (c *Controller) Begin(ctx context.Context, turn Turn) *Pass {
 	p := &Pass{Turn: turn, Controller: c, outer: ctx, secrets: &redact.Values{}, Client: c.Operator.Client(), Runtime: c.Operator.Client()}
 	p.Client.Caller, p.Client.Fence = p, p.writable
+	p.Client.Applier = func() string { return c.Name }
 	p.Runtime.Caller, p.Runtime.Fence = p, p.interruption
 	return p
 }

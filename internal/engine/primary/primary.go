@@ -6,6 +6,7 @@ package primary
 import (
 	"context"
 	"errors"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,6 +31,10 @@ type Object struct {
 	Read    object.Object // as the pass found it; never changed
 	Saved   object.Object // what Working would be without its unsaved changes; replaced, never changed
 	Working object.Object // the user's to change
+
+	mu       sync.Mutex
+	trail    []version // what the pass knows to have become of Saved's status, oldest first
+	conflict error     // of the unsaved status with a change that Working has since taken in
 }
 
 // New returns the primary object of a pass that read it.

@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/engine/access"
 	"github.com/settle-k8s/settle/internal/engine/owner"
@@ -16,55 +16,61 @@ import (
 	"github.com/settle-k8s/settle/internal/patch"
 )
 
-// Rebase carries the unsaved status over to fresh, which is about to replace Working.
-// stored says whether the server holds fresh.
+// Rebase carries the unsaved status and annotations over to fresh, which is about to
+// replace Working. stored says whether the server holds fresh.
 func (o *Object) Rebase(fresh object.Object, stored bool) error {
-	before, unsaved := o.Saved, !status.Same(o.Working, o.Saved)
+	saved := o.Saved
 	if stored {
-		o.Saved = object.DeepCopy(fresh)
+		saved = object.DeepCopy(fresh)
 	}
-	if !unsaved {
-		return nil
-	}
-	merged, _, err := rebaseStatus(before, o.Working, fresh)
+	conflict, err := o.rebaseStatus(fresh)
 	if err != nil {
 		return err
 	}
-	if u, ok := fresh.(*unstructured.Unstructured); ok {
-		u.Object["status"] = merged
-		return nil
+	if changes := o.unsavedAnnotations(); len(changes) > 0 {
+		annotations := map[string]string{}
+		maps.Copy(annotations, fresh.GetAnnotations())
+		for key, value := range changes {
+			if delete(annotations, key); value != nil {
+				annotations[key] = value.(string)
+			}
+		}
+		fresh.SetAnnotations(annotations)
 	}
-	carrier := object.NewLike(fresh)
-	err = patch.Into(patch.Object{"status": merged}, carrier)
-	status.Move(fresh, carrier)
-	return err
-}
-
-// rebaseStatus returns live's status with the edit from before to after, and as it is.
-func rebaseStatus(before, after, live object.Object) (merged, current patch.Object, err error) {
-	var statuses [3]patch.Object
-	for i, obj := range []object.Object{before, after, live} {
-		if statuses[i], err = statusContent(obj); err != nil {
-			return nil, nil, err
+	if o.Saved = saved; stored {
+		o.setTrail(nil)
+		if o.conflict == nil {
+			o.conflict = conflict
 		}
 	}
-	edit := patch.Edit{Before: patch.Object{"status": statuses[0]}, After: patch.Object{"status": statuses[1]}, Type: patch.TypeOf(after)}
-	whole, _ := edit.Merge(patch.Object{"status": statuses[2]})
-	merged, _ = whole["status"].(patch.Object)
-	return merged, statuses[2], nil
+	return nil
 }
 
-// statusContent returns obj's status as decoded JSON.
-func statusContent(obj object.Object) (patch.Object, error) {
-	lean := patch.ShallowCopy(obj)
-	lean.SetManagedFields(nil) // which are slow to convert
-	whole, err := patch.Content(lean)
-	fields, _ := whole["status"].(patch.Object)
-	return fields, err
+func (o *Object) rebaseStatus(fresh object.Object) (conflict, err error) {
+	if status.Same(o.Working, o.Saved) {
+		return nil, nil
+	}
+	r, err := o.replayTrail()
+	if err != nil {
+		return nil, err
+	}
+	current, err := statusContent(fresh)
+	if err != nil {
+		return nil, err
+	}
+	carrier := object.NewLike(fresh)
+	if err := patch.Into(r.onto(current), carrier); err != nil {
+		return nil, err
+	}
+	status.Move(fresh, carrier)
+	return r.conflict, nil
 }
 
-// SaveStatus saves what the pass has changed in the status. If amend is not nil, it has the last word:
-// it may change an object that holds the status which is about to be stored, others' changes included.
+// SaveStatus saves what the pass has changed in the status, and keeps what others have. If
+// both cannot be kept, it saves nothing and returns a conflict.
+//
+// If amend is not nil, it has the last word: it may change an object that holds the
+// status which is about to be stored, others' changes included.
 func (o *Object) SaveStatus(ctx context.Context, c *access.Client, amend func(object.Object) error) error {
 	if status.Same(o.Working, o.Saved) {
 		return nil
@@ -77,56 +83,80 @@ func (o *Object) SaveStatus(ctx context.Context, c *access.Client, amend func(ob
 		c.Cluster.Wire.Forget(o.Kind)
 		return fmt.Errorf("%s has no status subresource; add the marker +kubebuilder:subresource:status to its type, and apply the CRD again", o.Kind.Kind)
 	}
-	err = o.patch(ctx, c, &unstructured.Unstructured{}, "status", func(live object.Object) (patch.Object, error) {
-		merged, current, err := rebaseStatus(o.Saved, o.Working, live)
-		if amend != nil && err == nil {
-			merged, err = o.amended(merged, amend)
+	start, err := o.replayTrail()
+	if err != nil {
+		return fmt.Errorf("saving status: %w", err)
+	}
+	var r replay
+	var sent bool
+	err = o.patch(ctx, c, &unstructured.Unstructured{}, "status", func(live object.Object) (changes patch.Object, err error) {
+		current, err := statusContent(live)
+		if err != nil {
+			return nil, err
 		}
-		if patch.Diff(current, merged) != nil {
-			merged = withRequiredZeros(merged, o.Working)
+		r, sent = start, false
+		merged := r.onto(current)
+		if c.DryRun { // the pass's earlier saves were not stored, which is no other writer's doing
+			r.conflict = nil
 		}
-		if changes := patch.Diff(current, merged); changes != nil {
-			return patch.Object{"status": changes}, err
+		if r.conflict != nil {
+			return nil, nil
 		}
-		return nil, err
+		if amend != nil {
+			if merged, err = o.amended(merged, amend); err != nil {
+				return nil, err
+			}
+		}
+		if patch.Diff(current, merged) == nil {
+			return nil, nil
+		}
+		changes, err = o.statusPatch(ctx, c, live, patch.Edit{Before: current, After: r.edit.Complete(merged)})
+		sent = changes != nil
+		return changes, err
 	})
+	if err == nil && r.conflict != nil {
+		err = access.Stale(resource, object.KeyOf(o.Read), "%w", r.conflict)
+	}
 	if err != nil {
 		return fmt.Errorf("saving status: %w", err)
 	}
 	o.Saved = patch.ShallowCopy(o.Saved)
 	status.Move(o.Saved, object.DeepCopy(o.Working))
+	o.restartTrail(r, sent && !c.DryRun)
 	return nil
 }
 
-// amended returns a status with the changes that amend makes to it in the pass's Go type.
-func (o *Object) amended(fields patch.Object, amend func(object.Object) error) (patch.Object, error) {
+// statusPatch returns the patch for an edit of live's status. If live was decoded
+// from protobuf, it may lack fields of a newer server that the patch must not drop.
+func (o *Object) statusPatch(ctx context.Context, c *access.Client, live object.Object, edit patch.Edit) (patch.Object, error) {
+	if edit.Type = c.Cluster.Cache.Limit(o.Kind, live); !edit.NeedsStored() {
+		return patch.Diff(edit.Before, edit.After), nil
+	}
+	// If this is a later version than live, the server refuses the patch.
+	whole, _, err := c.Cluster.Cache.GetWhole(ctx, cache.Read{Kind: o.Kind, Like: live, Subresource: "status"}, object.KeyOf(live), live.GetResourceVersion())
+	if err != nil {
+		return nil, err
+	}
+	stored := onlyStatus(whole.Object)
+	return patch.Diff(stored, edit.Apply(stored)), nil
+}
+
+// amended returns stored with the changes that amend makes to it in the pass's Go type.
+func (o *Object) amended(stored patch.Object, amend func(object.Object) error) (patch.Object, error) {
 	before := object.NewLike(o.Working)
-	if err := patch.Into(patch.Object{"status": fields}, before); err != nil {
+	if err := patch.Into(stored, before); err != nil {
 		return nil, err
 	}
 	after := object.DeepCopy(before)
 	if err := amend(after); err != nil {
 		return nil, err
 	}
-	merged, _, err := rebaseStatus(before, after, &unstructured.Unstructured{Object: patch.Object{"status": fields}})
-	return merged, err
+	edit, err := statusEdit(before, after)
+	return edit.Apply(stored), err
 }
 
-// withRequiredZeros adds the zero fields of obj's status that merged lacks. They look
-// unchanged, but their Go type does not omit them, and so the schema may require them.
-func withRequiredZeros(merged patch.Object, obj object.Object) patch.Object {
-	typed, _ := statusContent(obj) // it has just been converted
-	merged = maps.Clone(merged)
-	for name, value := range typed {
-		if _, present := merged[name]; !present && merged != nil && value != nil && reflect.ValueOf(value).IsZero() {
-			merged[name] = value
-		}
-	}
-	return merged
-}
-
-// SaveAnnotations saves what the pass has changed in the annotations, the runtime's records aside.
-func (o *Object) SaveAnnotations(ctx context.Context, c *access.Client) error {
+// unsavedAnnotations returns, as a merge patch, what the pass has changed in the annotations, the runtime's records aside.
+func (o *Object) unsavedAnnotations() patch.Object {
 	before, after := o.Saved.GetAnnotations(), o.Working.GetAnnotations()
 	changes := patch.Object{}
 	for key := range before {
@@ -139,6 +169,12 @@ func (o *Object) SaveAnnotations(ctx context.Context, c *access.Client) error {
 		}
 	}
 	maps.DeleteFunc(changes, func(key string, _ any) bool { return owner.IsReserved(key) })
+	return changes
+}
+
+// SaveAnnotations saves what the pass has changed in the annotations.
+func (o *Object) SaveAnnotations(ctx context.Context, c *access.Client) error {
+	changes := o.unsavedAnnotations()
 	if len(changes) == 0 {
 		return nil
 	}
@@ -149,6 +185,6 @@ func (o *Object) SaveAnnotations(ctx context.Context, c *access.Client) error {
 		return fmt.Errorf("saving annotations: %w", err)
 	}
 	o.Saved = patch.ShallowCopy(o.Saved)
-	o.Saved.SetAnnotations(maps.Clone(after))
+	o.Saved.SetAnnotations(maps.Clone(o.Working.GetAnnotations()))
 	return nil
 }
