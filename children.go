@@ -61,8 +61,9 @@ func (p *Pass) Own(child Object) error {
 // ensures, it removes only this one's fields.
 //
 // The deletions are made when the pass's function has returned, since only its
-// result shows whether it got as far as naming every child. A pass that fails deletes
-// nothing. After a read that failed, other than for an absent object or kind, Prune refuses.
+// result shows whether it got as far as naming every child. A pass that fails for
+// want of something deletes nothing; docs/children.md has the cases. After a read that
+// failed, other than for an absent object or kind, Prune refuses.
 func (p *Pass) Prune(ctx context.Context) error {
 	if err := p.pass.RequirePrimary("Prune"); err != nil {
 		return err

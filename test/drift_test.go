@@ -145,3 +145,15 @@ func TestAggregatedRulesAreLeftToTheAggregator(t *testing.T) {
 	staysQuiet(e, o)
 	e.OK(holds(e, child, "{.rules[*].resources}", `["pods"]`))
 }
+
+func TestEgressRulesThatComeLaterTakeEffect(t *testing.T) {
+	e := newEnv(t)
+	const ingressOnly = `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, spec: {podSelector: {}, ingress: [{}]}}`
+	policy := specimen(e, ingressOnly)
+	o := settled(e, intending(nil, policy, specimen(e, ingressOnly, `{spec: {egress: [{ports: [{port: 53}]}]}}`)))
+	for size, want := range []string{"Ingress", "Ingress Egress"} {
+		resize(e, size)
+		staysQuiet(e, o)
+		e.OK(holds(e, policy, "{.spec.policyTypes[*]}", want))
+	}
+}

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/settle-k8s/settle"
+	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/test/harness"
 )
 
@@ -148,4 +149,24 @@ func TestReplaceNeverDeletesWhatAnotherControllerEnsuresToo(t *testing.T) {
 	catchUp(e, o, specimen(e, aWidget))
 	e.OK(survive(e, original))
 	e.awaitCondition("w", "Stalled", metav1.ConditionTrue, "ImmutableField", "data")
+}
+
+func TestReplacementKeepsItsReplicasThroughACrash(t *testing.T) {
+	e := newEnv(t)
+	const unscaled, relabelled = `{spec: {replicas: null}}`, `{spec: {selector: {matchLabels: {tier: new}}, template: {metadata: {labels: {tier: new}}}}}`
+	child := specimen(e, aDeployment, unscaled)
+	controller := intending(ensureOptions{settle.Replace()}, child, specimen(e, aDeployment, unscaled, relabelled))
+	o := settled(e, controller)
+	edit(e, child, `{spec: {replicas: 10}}`)
+	catchUp(e, o, child)
+	o.Always(faults.Match{Verb: "patch", Resource: "deployments", If: func(faults.Request) bool {
+		_, err := lookUp(e, child)
+		return err != nil
+	}}, faults.Refuse())
+	resize(e, 1)
+	awaitDeleted(e, child)
+
+	o = restarted(e, o, controller)
+	staysQuiet(e, o)
+	e.OK(holds(e, child, "{.spec.replicas} {.spec.selector.matchLabels.tier}", "10 new"))
 }

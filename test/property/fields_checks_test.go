@@ -25,6 +25,9 @@ func (c *fieldsCase) follow(change *change) {
 	versions, err := c.ensure(intent)
 	replaced := before != nil && (c.live == nil || c.live.GetUID() != before.GetUID())
 	mayReplace := c.replace && !c.retain && !c.irreplaceable
+	if before != nil && c.fieldsOf(before.Object).values[".spec.persistentVolumeClaimRetentionPolicy.whenDeleted"] == `"Delete"` && !replaced {
+		mayReplace = mayReplace && (err == nil || !strings.Contains(err.Error(), "its claims would go"))
+	}
 	switch {
 	case replaced && !mayReplace:
 		c.failf("The child was deleted, and nothing allowed that.")

@@ -186,7 +186,7 @@ func (c *change) standing() (additions [][]string) {
 func (c *change) lost(after fields, survivors []string) (flaws []flaw) {
 	for _, paths := range c.standing() {
 		i := slices.IndexFunc(paths, func(path string) bool { return after.values[path] != c.before.values[path] })
-		if i < 0 {
+		if i < 0 || c.isAllocated(paths[i]) && after.values[paths[i]] == "" { // the server drops it with the Service's type
 			continue
 		}
 		all := slices.Concat(survivors, paths)

@@ -97,7 +97,9 @@ func (r *record) isDueTo(o *owner, controller string) bool {
 func (r *record) whyItGoes() string {
 	keys, o := r.keys(r.stored), r.holder
 	switch {
-	case slices.ContainsFunc(keys, func(controller string) bool { return slices.Contains(r.retainedBy, controller) }):
+	case slices.ContainsFunc(r.retainedBy, func(controller string) bool {
+		return slices.Contains(keys, controller) || o.tenures[controller].tried[r.at]
+	}):
 		return ""
 	case o.deletion == metav1.DeletePropagationOrphan, r.isHandedOver():
 		return ""

@@ -46,6 +46,7 @@ type Parent struct {
 	Skipped  func() // is called for each Ensure that has nothing to send
 
 	unreferenced unreferenced
+	orphaning    sync.Map // the UIDs of the owners that were seen with the orphan finalizer
 	watched      sync.Map // the undeclared kinds that were given to Own
 }
 

@@ -63,7 +63,15 @@ func (e *ensuring) clear(ctx context.Context, c *change) error {
 	if err != nil {
 		return err
 	}
-	r := &rehearsal{Comparison: intent.Compare(c.intent, whole, c.History), send: func(changes patch.Object) (patch.Object, error) {
+	history := c.History
+	if len(history.Entries) == 0 { // a new object's managedFields show how lists are keyed
+		fresh, err := e.tryFresh(ctx, c.intent)
+		if err != nil {
+			return err
+		}
+		history.Entries = fresh.GetManagedFields()
+	}
+	r := &rehearsal{Comparison: intent.Compare(c.intent, whole, history), send: func(changes patch.Object) (patch.Object, error) {
 		result := &unstructured.Unstructured{}
 		wr, err := e.plan(ctx, result, access.WriteOptions{Probe: true})
 		if err == nil {
@@ -115,12 +123,8 @@ func (e *ensuring) freshValues(ctx context.Context, in *intent.Intent, r *rehear
 	if err != nil || len(suspects) == 0 {
 		return nil, causes, err
 	}
-	fresh, name := in.Clone(), in.GetName()
-	fresh.SetName(name[:min(len(name), 40)] + rand.String(5))
-	if err := e.tryCreate(ctx, fresh.Unstructured, nil); err != nil {
-		if isRefusal(err) { // such as for a kind whose name follows from its spec
-			err = nil
-		}
+	fresh, err := e.tryFresh(ctx, in)
+	if err != nil {
 		return nil, causes, err
 	}
 	edit := intent.Edit{}
@@ -135,6 +139,18 @@ func (e *ensuring) freshValues(ctx context.Context, in *intent.Intent, r *rehear
 	}
 	causes, err = r.try(edit)
 	return edit, causes, err
+}
+
+// tryFresh returns what creating in under another name would store. That is empty
+// if the server refuses, such as for a kind whose name follows from its spec.
+func (e *ensuring) tryFresh(ctx context.Context, in *intent.Intent) (*unstructured.Unstructured, error) {
+	fresh, name := in.Clone().Unstructured, in.GetName()
+	fresh.SetName(name[:min(len(name), 40)] + rand.String(5))
+	err := e.tryCreate(ctx, fresh, nil)
+	if isRefusal(err) {
+		return &unstructured.Unstructured{}, nil
+	}
+	return fresh, err
 }
 
 // isAllocated reports whether a new object would get a value for f that is as arbitrary as the live one.

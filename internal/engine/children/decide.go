@@ -69,6 +69,7 @@ type updateFacts struct {
 	drifted  bool // somebody else is known to have changed a field
 	unwanted bool // there are fields to remove
 	disown   bool // an apply would remove a field that is to stay
+	blind    bool // something differs, and managedFields is empty, so that an apply would remove nothing
 }
 
 func decideUpdate(f updateFacts) update {
@@ -77,6 +78,8 @@ func decideUpdate(f updateFacts) update {
 		return updateClear
 	case f.stamped && f.settled:
 		return updateSkip
+	case f.blind:
+		return updateClear
 	case f.unwanted:
 		return updateProbe
 	case !f.stamped, !f.applied, f.drifted:
@@ -89,12 +92,13 @@ func decideUpdate(f updateFacts) update {
 type probeFacts struct {
 	invalid  bool // it would fail validation, perhaps because of a leftover
 	lingers  bool // an unwanted field would stay, or might
+	loses    bool // a field that is to stay would go
 	sameAsIs bool // it would change nothing
 }
 
 func decideAfterProbe(f probeFacts) update {
 	switch {
-	case f.invalid, f.lingers:
+	case f.invalid, f.lingers, f.loses:
 		return updateClear
 	case f.sameAsIs:
 		return updateSkip

@@ -109,6 +109,8 @@ func (e *ensuring) locate(ctx context.Context) (err error) {
 	return err
 }
 
+func (e *ensuring) id() owner.ID { return owner.IDOf(e.ref.Kind, e.ref.Key) }
+
 func (e *ensuring) readIntent() (err error) {
 	e.Client.Caller.Secrets().Add(e.child)
 	if e.intent, err = intent.New(e.child, e.kind, e.Exactly); err != nil {
@@ -161,6 +163,9 @@ func (e *ensuring) attempt(ctx context.Context) error {
 	}
 	if live == nil {
 		return e.create(ctx)
+	}
+	if err := e.forgetReplacement(ctx, live); err != nil {
+		return err
 	}
 	if !read.Live && e.Memory.get(e.ref).right == e.versionOf(live) {
 		e.skip(live)
@@ -256,7 +261,7 @@ func (e *ensuring) stamped(stamps map[string]owner.Stamp) (*intent.Intent, owner
 	formers := slices.Concat(stamps[e.Controller].Former, e.Former)
 	slices.Sort(formers)
 	return in, owner.Stamp{
-		Operator: e.Operator, Owner: e.owner.ID(), Child: owner.IDOf(e.ref.Kind, e.ref.Key), Retain: e.Retain, Former: slices.Compact(formers), Once: e.run,
+		Operator: e.Operator, Owner: e.owner.ID(), Child: e.id(), Retain: e.Retain, Former: slices.Compact(formers), Once: e.run,
 	}, err
 }
 

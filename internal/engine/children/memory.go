@@ -20,20 +20,12 @@ type Memory struct {
 	memos map[uint64]memo // by the hash of the child's ID, which keeps this small
 
 	witnessDue time.Time // when to look at the witness again; zero before the first look
-	orphaning  bool      // a pass has seen the owner's orphan finalizer
 }
 
 // A memo is what is known of one child.
 type memo struct {
-	right    uint64       // the last version that was found right, with the intent
-	accepted uint64       // the fingerprint of the differences that are the server's doing
-	replaced *predecessor // if it was deleted to be replaced, and is yet to be made again
-}
-
-// A predecessor is what a replacement takes over from the child that it replaces.
-type predecessor struct {
-	replicas int64  // zero unless the kind can be scaled
-	fields   []byte // those that the intent set, as in a stamp
+	right    uint64 // the last version that was found right, with the intent
+	accepted uint64 // the fingerprint of the differences that are the server's doing
 }
 
 // begin drops what is known of an earlier owner of the same name.
@@ -41,7 +33,7 @@ func (m *Memory) begin(uid types.UID) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.owner != uid {
-		m.owner, m.memos, m.witnessDue, m.orphaning = uid, nil, time.Time{}, false
+		m.owner, m.memos, m.witnessDue = uid, nil, time.Time{}
 	}
 }
 
@@ -52,7 +44,7 @@ func (m *Memory) Clear() { m.begin("") }
 func (m *Memory) Empty() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return len(m.memos) == 0 && m.witnessDue.IsZero() && !m.orphaning
+	return len(m.memos) == 0 && m.witnessDue.IsZero()
 }
 
 func memoKey(ref cluster.Ref) uint64 {

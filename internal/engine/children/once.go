@@ -115,7 +115,7 @@ func (e *ensuring) finishedRun(ctx context.Context, live object.Object) (bool, e
 			return false, err
 		}
 	}
-	run := e.record().Run(owner.IDOf(e.ref.Kind, e.ref.Key))
+	run := e.record().Run(e.id())
 	if run.Intent != e.run || live != nil && live.GetDeletionTimestamp() == nil && !runsToEnd(e.ref.Kind) {
 		return false, nil
 	}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"github.com/settle-k8s/settle/internal/cluster/object"
@@ -102,6 +103,11 @@ func stateOf(kind schema.GroupVersionKind, child object.Object) (_ kstatus.Statu
 			return kstatus.FailedStatus, failure, nil
 		case !ended && computed.Status == kstatus.CurrentStatus && (kind.GroupKind() == jobs || restartPolicy != "" && restartPolicy != string(corev1.RestartPolicyAlways)):
 			return kstatus.InProgressStatus, "it has not finished", nil
+		}
+	}
+	if kind.GroupKind() == statefulSets && computed.Status == kstatus.CurrentStatus { // which kstatus says of any with the OnDelete strategy
+		if ready, _, _ := unstructured.NestedInt64(content, "status", "readyReplicas"); ready < ptr.Deref(replicasOf(u), 1) {
+			return kstatus.InProgressStatus, fmt.Sprintf("Ready: %d/%d", ready, ptr.Deref(replicasOf(u), 1)), nil
 		}
 	}
 	if computed.Status != kstatus.TerminatingStatus && !isBuiltIn(kind.GroupKind()) && child.GetGeneration() > 0 {

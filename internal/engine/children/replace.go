@@ -1,6 +1,7 @@
 package children
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,10 +16,13 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/settle-k8s/settle/internal/cluster/cache"
+	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/engine/access"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/engine/owner"
 	"github.com/settle-k8s/settle/internal/patch"
 )
 
@@ -103,11 +107,9 @@ func (e *ensuring) replace(ctx context.Context, c *change, why error) error {
 	if decision != removalDelete {
 		return immutable("%w; it is not replaced, because %s", why, withheld)
 	}
-	old := &predecessor{fields: c.intent.Paths()}
-	if e.resource.HasScale {
-		old.replicas = replicasOf(live)
+	if err := e.recordReplacement(ctx, c, live); err != nil {
+		return err
 	}
-	e.Memory.set(e.ref, memo{replaced: old})
 	if err := e.Client.Delete(ctx, live, options); err != nil && !apierrors.IsNotFound(err) {
 		return refusal(err)
 	}
@@ -115,6 +117,33 @@ func (e *ensuring) replace(ctx context.Context, c *change, why error) error {
 		return nil
 	}
 	return e.attempt(ctx)
+}
+
+// recordReplacement stores on the owner what only the live child knows, so that it outlasts a crash after the deletion.
+func (e *ensuring) recordReplacement(ctx context.Context, c *change, live *unstructured.Unstructured) error {
+	r := owner.Replacement{Child: e.id(), UID: live.GetUID()}
+	if e.resource.HasScale && replicasOf(c.intent.Unstructured) == nil {
+		r.Replicas = replicasOf(live)
+	}
+	plain, stamp, err := e.stamped(c.Stamps)
+	if e.seal(plain, stamp); !bytes.Equal(plain.Paths(), c.intent.Paths()) {
+		r.Fields = c.intent.Paths()
+	}
+	if err != nil || ptr.Deref(r.Replicas, 1) == 1 && r.Fields == nil {
+		return err
+	}
+	return e.editRecord(ctx, func(record *owner.Record) {
+		record.DropReplacement(r.Child)
+		record.Replacements = append(record.Replacements, r)
+	})
+}
+
+// forgetReplacement clears the record once live is the new child.
+func (e *ensuring) forgetReplacement(ctx context.Context, live object.Object) error {
+	if r := e.record().Replacement(e.id()); r.Child == "" || r.UID == live.GetUID() {
+		return nil
+	}
+	return e.editRecord(ctx, func(record *owner.Record) { record.DropReplacement(e.id()) })
 }
 
 func factsOfStatefulSet(live, wanted *unstructured.Unstructured) statefulSetFacts {
@@ -130,6 +159,6 @@ func factsOfStatefulSet(live, wanted *unstructured.Unstructured) statefulSetFact
 		fitsPods: before.Spec.ServiceName == after.Spec.ServiceName &&
 			slices.EqualFunc(before.Spec.VolumeClaimTemplates, after.Spec.VolumeClaimTemplates, func(a, b corev1.PersistentVolumeClaim) bool { return a.Name == b.Name }),
 		deletesClaims:    was != nil && was.WhenDeleted == deletes && len(before.Spec.VolumeClaimTemplates) > 0,
-		scalesClaimsAway: will != nil && will.WhenScaled == deletes && after.Spec.Replicas == nil && replicasOf(live) > 1,
+		scalesClaimsAway: will != nil && will.WhenScaled == deletes && after.Spec.Replicas == nil && ptr.Deref(before.Spec.Replicas, 1) > 1,
 	}
 }

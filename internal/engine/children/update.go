@@ -1,7 +1,6 @@
 package children
 
 import (
-	"cmp"
 	"context"
 	"reflect"
 	"slices"
@@ -39,21 +38,20 @@ func (e *ensuring) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	old := cmp.Or(e.Memory.get(e.ref).replaced, &predecessor{})
-	in.KeepFalse(old.fields)
+	old := e.record().Replacement(e.id())
+	in.KeepFalse(old.Fields)
 	e.seal(in, stamp)
 	body := patch.ShallowCopy(in.Unstructured)
 	body.SetResourceVersion(neverAVersion)
-	keepsReplicas := old.replicas > 0 && replicasOf(body) == 0
-	if keepsReplicas {
+	if old.Replicas != nil && replicasOf(body) == nil {
 		body.Object = patch.Copy(body.Object)
-		_ = unstructured.SetNestedField(body.Object, old.replicas, "spec", "replicas") // the replaced child had a spec
+		_ = unstructured.SetNestedField(body.Object, *old.Replicas, "spec", "replicas") // the replaced child had a spec
 	}
 	e.sawAbsent = true
 	if err := e.apply(ctx, in, body, e.Once && runsToEnd(e.ref.Kind)); err != nil {
 		return refusal(err)
 	}
-	if e.sawAbsent = false; keepsReplicas { // the count is not the controller's to hold
+	if e.sawAbsent = false; old.Child != "" { // to clear the record, and to let go of the replica count
 		return e.attempt(ctx)
 	}
 	return nil
@@ -67,7 +65,7 @@ func (e *ensuring) update(ctx context.Context, live object.Object) error {
 	fingerprint := c.Fingerprint()
 	step := decideUpdate(updateFacts{
 		stamped: c.stamped, applied: c.Applied(), settled: fingerprint == 0 || fingerprint == e.Memory.get(e.ref).accepted,
-		drifted: c.Drifted, unwanted: len(c.Unwanted) > 0, disown: c.Disown,
+		drifted: c.Drifted, unwanted: len(c.Unwanted) > 0, disown: c.Disown, blind: len(c.Entries) == 0 && len(c.Differs) > 0,
 	})
 	if step != updateSkip {
 		if e.outdated {
@@ -148,6 +146,7 @@ func (e *ensuring) probe(ctx context.Context, c *change) (update, error) {
 	}
 	return decideAfterProbe(probeFacts{
 		lingers:  len(c.Partial) > 0 || slices.ContainsFunc(c.Unwanted, func(f *intent.Field) bool { return f.In(result.Object) != nil }),
+		loses:    len(c.Unwanted) > 0 && c.Loses(result.Object),
 		sameAsIs: c.Applied() && c.Same(result.Object),
 	}), nil
 }
@@ -254,9 +253,12 @@ func (e *ensuring) customReplicasPath(ctx context.Context, fields []*intent.Fiel
 	return ""
 }
 
-func replicasOf(u *unstructured.Unstructured) int64 {
-	replicas, _, _ := unstructured.NestedInt64(u.Object, "spec", "replicas")
-	return replicas
+// replicasOf returns nil if u sets none.
+func replicasOf(u *unstructured.Unstructured) *int64 {
+	if replicas, found, _ := unstructured.NestedInt64(u.Object, "spec", "replicas"); found {
+		return &replicas
+	}
+	return nil
 }
 
 // isBuiltIn tells Kubernetes' own groups from those of custom kinds, which must have a dot.

@@ -62,7 +62,7 @@ func (s *Set) ensureWitness(ctx context.Context) error {
 	due = time.Now().Add(witnessRecheck)
 	if err := s.mendWitness(ctx); isDenial(err) {
 		due = time.Now().Add(witnessRetry)
-		s.Warn("NoWitness", fmt.Sprintf("Deleting this object with orphan propagation may delete its children in other namespaces; let the operator get, create and delete controllerrevisions.apps: %v", err))
+		s.Warn("NoWitness", fmt.Sprintf("Deleting this object with orphan propagation while the operator is down may delete its children in other namespaces; let the operator get, create and delete controllerrevisions.apps: %v", err))
 	} else if err != nil {
 		return fmt.Errorf("making the witness of orphaning: %w", err)
 	}
@@ -93,12 +93,28 @@ func (s *Set) mendWitness(ctx context.Context) error {
 	return s.Client.Create(ctx, witness, access.WriteOptions{Call: "Create"})
 }
 
+// ObserveOwner takes in a change to an owner, under a store's lock. The watch shows every version
+// of it, so while the operator runs it sees the orphan finalizer even if no pass does.
+func (p *Parent) ObserveOwner(c cache.Change) {
+	if c.Old != nil && (c.New == nil || c.New.UID() != c.Old.UID()) {
+		p.orphaning.Delete(c.Old.UID())
+	}
+	if c.New == nil || !c.New.Terminating() || !p.HasChildren() {
+		return
+	}
+	obj, err := c.Store.DecodeCold(c.New, &metav1.PartialObjectMetadata{})
+	if err == nil && hasOrphanFinalizer(obj.(metav1.Object)) {
+		p.orphaning.Store(c.New.UID(), nil)
+	}
+}
+
+func hasOrphanFinalizer(obj metav1.Object) bool {
+	return obj.GetDeletionTimestamp() != nil && slices.Contains(obj.GetFinalizers(), metav1.FinalizerOrphanDependents)
+}
+
 func (s *Set) sawOrphanFinalizer() bool {
-	m := s.Memory
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.orphaning = m.orphaning || s.Primary.Terminating() && slices.Contains(s.Primary.Read.GetFinalizers(), metav1.FinalizerOrphanDependents)
-	return m.orphaning
+	_, seen := s.orphaning.Load(s.owner.UID)
+	return seen || hasOrphanFinalizer(s.Primary.Read)
 }
 
 // orphaned reports whether the owner is being deleted with orphan propagation. The collector

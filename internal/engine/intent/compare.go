@@ -96,7 +96,7 @@ func (c *Comparison) inspect(f *Field) (descend bool) {
 		c.Disown = c.Disown || f.mine
 	case f.peer, isContainer(f):
 		return true
-	case f.once && (f.whole || f.name == "" || !f.holdsOthers()), c.intent.isExact(f.path) && c.isAddition(f):
+	case f.once && (f.whole || f.name == "" || !f.holdsOthers(c.Applied())), c.intent.isExact(f.path) && c.isAddition(f):
 		c.Unwanted = append(c.Unwanted, f)
 		if alias := f.alias(); alias != nil && alias.want == nil && !alias.once {
 			c.Unwanted = append(c.Unwanted, alias)
@@ -174,10 +174,10 @@ func isContainer(f *Field) bool {
 	return !f.whole && (f.id != nil && !f.once || f.parent.parent == nil || slices.Contains([]string{"metadata", "labels", "annotations", "finalizers", "ownerReferences"}, f.name))
 }
 
-// holdsOthers reports whether somebody else has added a part to f.
-func (f *Field) holdsOthers() bool {
+// holdsOthers reports whether somebody else may have added a part to f. Unless managedFields is tracked, any part may be theirs.
+func (f *Field) holdsOthers(tracked bool) bool {
 	return slices.ContainsFunc(f.parts, func(part *Field) bool {
-		return !part.once && (part.foreign || part.name == "") || part.once && part.name != "" && part.holdsOthers()
+		return !part.once && (part.foreign || part.name == "" || !tracked) || part.once && part.name != "" && part.holdsOthers(tracked)
 	})
 }
 
@@ -216,6 +216,21 @@ func (c *Comparison) Fingerprint() uint64 {
 
 // Applied reports whether managedFields shows the controller's apply.
 func (c *Comparison) Applied() bool { return slices.ContainsFunc(c.Entries, c.applied) }
+
+// Loses reports whether other, another version of the object, lacks a field that is to stay.
+// An apply removes an object or a map whole once no manager holds any of it.
+func (c *Comparison) Loses(other patch.Object) (lost bool) {
+	unwanted := map[*Field]bool{}
+	for _, f := range c.Unwanted {
+		unwanted[f] = true
+	}
+	c.root.walk(func(f *Field) bool {
+		stays := !unwanted[f] && f.live != nil
+		lost = lost || stays && f.want == nil && !f.once && !f.shadow && len(f.parts) == 0 && !isEmpty(f.live) && f.In(other) == nil
+		return stays && !lost
+	})
+	return lost
+}
 
 // Same reports whether other, another version of the object, has the content of the live one.
 func (c *Comparison) Same(other patch.Object) bool {

@@ -77,9 +77,6 @@ func (a aligner) alignFields(f *Field, want, live patch.Object, holders []holder
 
 func (a aligner) alignItems(f *Field, want, live []any, holders []holder) {
 	keys, known := keysOf(holders)
-	if !known {
-		keys, known = usualKeys(f.name, want, live)
-	}
 	switch {
 	case known || f.path == "metadata.finalizers":
 		f.id = keys.id

@@ -146,31 +146,6 @@ func keysOf(holders []holder) (keys listKeys, known bool) {
 	return slices.Sorted(maps.Keys(names)), known
 }
 
-// usualKeys returns the keys of Kubernetes' lists whose items have a name and are not keyed by it,
-// for when managedFields does not show them. A custom kind's list counts only if they fit it.
-func usualKeys(name string, versions ...[]any) (_ listKeys, known bool) {
-	candidates := map[string][]listKeys{
-		"ports": {{"port", "protocol"}, {"containerPort", "protocol"}}, "volumeMounts": {{"mountPath"}}, "volumeDevices": {{"devicePath"}},
-	}
-	for _, keys := range candidates[name] {
-		if !slices.ContainsFunc(versions, func(items []any) bool { return !keys.fit(items) }) {
-			return keys, true
-		}
-	}
-	return nil, false
-}
-
-// fit reports whether each of items has the first key, and no two have the same keys.
-func (keys listKeys) fit(items []any) bool {
-	ids := map[string]bool{}
-	for _, item := range items {
-		if fields, _ := item.(patch.Object); fields[keys[0]] != nil {
-			ids[keys.id(item)] = true
-		}
-	}
-	return len(ids) == len(items)
-}
-
 func parseStep(step string) (item any, ok bool) {
 	ok = (strings.HasPrefix(step, "k:") || strings.HasPrefix(step, "v:")) && utiljson.Unmarshal([]byte(step[2:]), &item) == nil
 	return item, ok

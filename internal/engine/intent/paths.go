@@ -107,9 +107,7 @@ func (in *Intent) Paths() (stored []byte) {
 			}
 			items, _ := l.value.([]any)
 			for _, item := range items {
-				if !isScalar(item) || l.path == "metadata.finalizers" { // other lists of scalars are nearly always atomic
-					next = append(next, located{l.item(item), item})
-				}
+				next = append(next, located{l.item(item), item})
 			}
 		}
 		if len(hashes)+len(next) > maxPaths {

@@ -29,6 +29,16 @@ type Record struct {
 	Released bool `json:"released,omitempty"`
 	// Runs are the finished runs of children that are ensured with Once, oldest first.
 	Runs []Run `json:"runs,omitempty"`
+	// Replacements are the children that are being deleted to be made again.
+	Replacements []Replacement `json:"replacements,omitempty"`
+}
+
+// A Replacement is what a new child takes over from the one that it replaces.
+type Replacement struct {
+	Child    ID        `json:"child"`
+	UID      types.UID `json:"uid"`                // of the old one
+	Replicas *int64    `json:"replicas,omitempty"` // if the intent sets none
+	Fields   []byte    `json:"fields,omitempty"`   // as in a Stamp, if a plain bool is held at false
 }
 
 // A Place is where children of one kind may be. The empty namespace is cluster scope.
@@ -120,4 +130,17 @@ func (r Record) Run(child ID) Run {
 // AddRun records run in place of an earlier one of its child.
 func (r *Record) AddRun(run Run) {
 	r.Runs = append(slices.DeleteFunc(r.Runs, func(old Run) bool { return old.Child == run.Child }), run)
+}
+
+// Replacement returns the recorded replacement of child, which is zero if there is none.
+func (r Record) Replacement(child ID) Replacement {
+	if at := slices.IndexFunc(r.Replacements, func(old Replacement) bool { return old.Child == child }); at >= 0 {
+		return r.Replacements[at]
+	}
+	return Replacement{}
+}
+
+// DropReplacement removes the recorded replacement of child.
+func (r *Record) DropReplacement(child ID) {
+	r.Replacements = slices.DeleteFunc(r.Replacements, func(old Replacement) bool { return old.Child == child })
 }
