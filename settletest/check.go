@@ -58,7 +58,7 @@ func Play(t *testing.T, scenario func(r *Run), opts ...Option) {
 	conclude(t, "Play", report, err)
 }
 
-type player func(*testing.T, func(*check.Run), check.Options) (check.Report, error)
+type player func(*testing.T, func(*check.Cluster), check.Options) (check.Report, error)
 
 func play(t *testing.T, player player, scenario func(*Run), opts []Option) (check.Report, error) {
 	t.Helper()
@@ -77,7 +77,7 @@ func play(t *testing.T, player player, scenario func(*Run), opts []Option) (chec
 	if options.Real && testing.Short() {
 		t.Skip("needs a control plane, which -short leaves out")
 	}
-	return player(t, func(r *check.Run) { scenario(&Run{r}) }, options)
+	return player(t, func(r *check.Cluster) { scenario(&Run{r}) }, options)
 }
 
 func conclude(t *testing.T, name string, report check.Report, err error) {

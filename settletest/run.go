@@ -9,6 +9,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
@@ -21,7 +22,21 @@ import (
 // [Run.Call], [Run.Context] and [Run.Logger] are for any goroutine. [Get], [List]
 // and [Run.Fatalf] are for the scenario and its invariants, and the rest for the
 // scenario alone.
-type Run struct{ run *check.Run }
+type Run struct{ run *check.Cluster }
+
+// NewCluster adds a further cluster to the scenario, and returns the same run as
+// seen from there: its steps, [Run.Start], [Run.Inject] and [Run.Config] act on
+// that cluster. Faults strike at the writes to any cluster, Settle waits for all
+// of them, and the state of each is compared. name is a DNS label.
+//
+// The cluster is simulated and starts empty. [Manifests] and [ServiceAccount] are
+// for the first cluster alone.
+func (r *Run) NewCluster(name string) *Run { return &Run{r.run.NewCluster(name)} }
+
+// Kubeconfig returns a kubeconfig for r's cluster, to put in a Secret. Its server is
+// made up, and is reached in memory by a client that has the WrapTransport of the
+// configuration that [Run.Start] was given.
+func (r *Run) Kubeconfig() []byte { return r.run.Kubeconfig() }
 
 // Start runs a controller, of any framework, for the rest of the run. The
 // function is the controller's main: it makes all that the process would hold in
@@ -100,10 +115,16 @@ func (r *Run) Logger() *slog.Logger { return r.run.Logger() }
 // has the name of its kind, such as *corev1.Secret. No scheme is needed. The
 // version is the name of T's package, or failing that the storage version. If two
 // groups have the kind, the first word of its own must be in the package's path.
-func Get[T metav1.Object](r *Run, key types.NamespacedName) T { return check.Get[T](r.run, key) }
+//
+// T may also be *unstructured.Unstructured. The last argument is then its kind.
+func Get[T metav1.Object](r *Run, key types.NamespacedName, kind ...schema.GroupVersionKind) T {
+	return check.Get[T](r.run, key, kind...)
+}
 
 // List returns all objects of type T, sorted by namespace and name.
-func List[T metav1.Object](r *Run) []T { return check.List[T](r.run) }
+func List[T metav1.Object](r *Run, kind ...schema.GroupVersionKind) []T {
+	return check.List[T](r.run, kind...)
+}
 
 // Create creates obj, and leaves it as it is. If its kind is namespaced and it
 // names no namespace, it goes in "default".
@@ -111,12 +132,14 @@ func Create[T metav1.Object](r *Run, obj T) { check.Create(r.run, obj) }
 
 // Edit has change alter the object at key, status included, and saves the
 // difference. After a conflict it calls change again.
-func Edit[T metav1.Object](r *Run, key types.NamespacedName, change func(T)) {
-	check.Edit(r.run, key, change)
+func Edit[T metav1.Object](r *Run, key types.NamespacedName, change func(T), kind ...schema.GroupVersionKind) {
+	check.Edit(r.run, key, change, kind...)
 }
 
 // Delete deletes the object at key, as "kubectl delete --wait=false" does.
-func Delete[T metav1.Object](r *Run, key types.NamespacedName) { check.Delete[T](r.run, key) }
+func Delete[T metav1.Object](r *Run, key types.NamespacedName, kind ...schema.GroupVersionKind) {
+	check.Delete[T](r.run, key, kind...)
+}
 
 // FailWorkload makes the workload at key fail until heal is called: a Job fails
 // for good, and the Pods of the latest template of the others are not ready. The

@@ -9,6 +9,7 @@ import (
 
 	crdclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
@@ -30,41 +31,41 @@ func (res resource) path() schema.GroupVersionResource {
 // A catalog remembers discovery from one run to the next.
 type catalog struct {
 	mu        sync.Mutex
-	resources []resource
+	resources map[string][]resource // by cluster
 }
 
 // find returns the resources that match, asking the server if it knows of none.
-func (r *Run) find(match func(resource) bool) []resource {
-	c := &r.checker.catalog
+func (c *Cluster) find(match func(resource) bool) []resource {
+	known := &c.checker.catalog
 	matching := func() []resource {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		return slices.DeleteFunc(slices.Clone(c.resources), func(res resource) bool { return !match(res) })
+		known.mu.Lock()
+		defer known.mu.Unlock()
+		return slices.DeleteFunc(slices.Clone(known.resources[c.name]), func(res resource) bool { return !match(res) })
 	}
 	if found := matching(); len(found) > 0 {
 		return found
 	}
-	resources, err := r.discover()
-	if err != nil && r.ctx.Err() == nil {
-		r.fail("The cluster's kinds cannot be discovered: %v", err)
+	resources, err := c.discover()
+	if err != nil && c.ctx.Err() == nil {
+		c.fail("The cluster's kinds cannot be discovered: %v", err)
 	}
-	c.mu.Lock()
-	c.resources = resources
-	c.mu.Unlock()
+	known.mu.Lock()
+	known.resources[c.name] = resources
+	known.mu.Unlock()
 	return matching()
 }
 
 // discover puts the storage version of a CRD before its others.
-func (r *Run) discover() (resources []resource, err error) {
-	client, err := discovery.NewDiscoveryClientForConfig(r.cluster.config())
+func (c *Cluster) discover() (resources []resource, err error) {
+	client, err := discovery.NewDiscoveryClientForConfig(c.server.config())
 	if err != nil {
 		return nil, err
 	}
-	_, lists, err := client.ServerGroupsAndResourcesWithContext(r.ctx)
+	_, lists, err := client.ServerGroupsAndResourcesWithContext(c.ctx)
 	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
 		return nil, err
 	}
-	stored, err := r.storageVersions()
+	stored, err := c.storageVersions()
 	if err != nil {
 		return nil, err
 	}
@@ -89,12 +90,12 @@ func (r *Run) discover() (resources []resource, err error) {
 }
 
 // storageVersions returns the version of each CRD that can be read with no conversion webhook running.
-func (r *Run) storageVersions() (map[schema.GroupVersionResource]bool, error) {
-	client, err := crdclient.NewForConfig(r.cluster.config())
+func (c *Cluster) storageVersions() (map[schema.GroupVersionResource]bool, error) {
+	client, err := crdclient.NewForConfig(c.server.config())
 	if err != nil {
 		return nil, err
 	}
-	crds, err := client.CustomResourceDefinitions().List(r.ctx, metav1.ListOptions{})
+	crds, err := client.CustomResourceDefinitions().List(c.ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -108,19 +109,29 @@ func (r *Run) storageVersions() (map[schema.GroupVersionResource]bool, error) {
 }
 
 // follow has the world hold the objects of a resource, in the version that is stored.
-func (r *Run) follow(group, name string) (resource, bool) {
-	found := r.find(func(res resource) bool { return res.kind.Group == group && res.name == name })
+func (c *Cluster) follow(group, name string) (resource, bool) {
+	found := c.find(func(res resource) bool { return res.kind.Group == group && res.name == name })
 	if len(found) == 0 {
 		return resource{}, false
 	}
-	r.cluster.follow(found[0])
+	c.server.follow(found[0])
 	return found[0], true
 }
 
 // resourceOf needs no scheme: a Go type has the name of its kind, and its package that of its version.
-func (r *Run) resourceOf(t reflect.Type) resource {
+func (c *Cluster) resourceOf(t reflect.Type, kind []schema.GroupVersionKind) resource {
 	if t.Kind() != reflect.Pointer || t.Elem().Kind() != reflect.Struct {
-		r.Fatalf("%v is not a pointer to the struct of a kind, such as *corev1.Secret.", t)
+		c.Fatalf("%v is not a pointer to the struct of a kind, such as *corev1.Secret.", t)
+	}
+	if len(kind) > 1 || len(kind) == 0 && t == reflect.TypeFor[*unstructured.Unstructured]() {
+		c.Fatalf("The type %v needs exactly one kind; pass a schema.GroupVersionKind as the last argument.", t)
+	}
+	if len(kind) == 1 {
+		found := c.find(func(res resource) bool { return res.kind == kind[0] })
+		if len(found) == 0 {
+			c.Fatalf("The cluster has no kind %q in %q. Check the spelling, or install its CRD.", kind[0].Kind, kind[0].GroupVersion())
+		}
+		return found[0]
 	}
 	match := func(res resource) bool {
 		return res.kind.Kind == t.Elem().Name() && !scheme.Scheme.Recognizes(res.kind)
@@ -130,9 +141,9 @@ func (r *Run) resourceOf(t reflect.Type) resource {
 			match = func(res resource) bool { return res.kind == kinds[0] }
 		}
 	}
-	found := r.find(match)
+	found := c.find(match)
 	if len(found) == 0 {
-		r.Fatalf("The cluster has no kind for the type %v. Install its CRD with settletest.Manifests, and use a Go type that has the kind's name.", t)
+		c.Fatalf("The cluster has no kind for the type %v. Install its CRD with settletest.Manifests, and use a Go type that has the kind's name.", t)
 	}
 	// Of two groups with that kind, the one whose first word is a directory of the package, as in api/shop/v1.
 	if named := slices.DeleteFunc(slices.Clone(found), func(res resource) bool {
@@ -143,7 +154,7 @@ func (r *Run) resourceOf(t reflect.Type) resource {
 	}
 	for _, res := range found {
 		if res.kind.Group != found[0].kind.Group {
-			r.Fatalf("The type %v could be the kind in %s or in %s. Use a client on Config instead.", t, found[0].kind.Group, res.kind.Group)
+			c.Fatalf("The type %v could be the kind in %s or in %s. Use a client on Config instead.", t, found[0].kind.Group, res.kind.Group)
 		}
 	}
 	return found[max(0, slices.IndexFunc(found, func(res resource) bool { return res.kind.Version == path.Base(t.Elem().PkgPath()) }))]

@@ -66,7 +66,7 @@ func (f *Failure) Error() string {
 // A checker is what the runs of one scenario share.
 type checker struct {
 	t        *testing.T
-	scenario func(*Run)
+	scenario func(*Cluster)
 	opts     Options
 	timing   timing
 	catalog  catalog
@@ -75,12 +75,12 @@ type checker struct {
 	report   Report
 }
 
-func newChecker(t *testing.T, scenario func(*Run), opts Options) *checker {
-	return &checker{t: t, scenario: scenario, opts: opts, timing: timingFor(opts), report: Report{Role: Role{}}}
+func newChecker(t *testing.T, scenario func(*Cluster), opts Options) *checker {
+	return &checker{t: t, scenario: scenario, opts: opts, timing: timingFor(opts), report: Report{Role: Role{}}, catalog: catalog{resources: map[string][]resource{}}}
 }
 
 // Play plays scenario once, with only the faults that it injects itself.
-func Play(t *testing.T, scenario func(*Run), opts Options) (Report, error) {
+func Play(t *testing.T, scenario func(*Cluster), opts Options) (Report, error) {
 	if opts.Faults != nil {
 		return Report{}, errors.New("the option Faults is for Check; in the scenario of a Play, call Inject")
 	}
@@ -90,7 +90,7 @@ func Play(t *testing.T, scenario func(*Run), opts Options) (Report, error) {
 }
 
 // Check plays scenario with each fault at each point, and stops at the first [*Failure].
-func Check(t *testing.T, scenario func(*Run), opts Options) (Report, error) {
+func Check(t *testing.T, scenario func(*Cluster), opts Options) (Report, error) {
 	c := newChecker(t, scenario, opts)
 	first, last := uint64(1), uint64(max(opts.Seeds, 1))
 	if opts.Replay != "" {

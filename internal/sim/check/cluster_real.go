@@ -28,7 +28,7 @@ const pollInterval = 200 * time.Millisecond
 // realCluster lists what the run follows after each write, and now and then. It has one
 // etcd, so lists of several kinds at one resourceVersion are a snapshot.
 type realCluster struct {
-	run     *Run
+	run     *Cluster
 	cluster *devcluster.Cluster
 	client  dynamic.Interface
 	reviews authorizationclient.SubjectAccessReviewInterface
@@ -38,7 +38,7 @@ type realCluster struct {
 	version  string // of the world
 }
 
-func startReal(r *Run) (cluster, error) {
+func startReal(r *Cluster) (server, error) {
 	started, err := devcluster.Start(r.ctx, r.checker.opts.Cluster)
 	if err != nil {
 		return nil, err
@@ -103,7 +103,7 @@ func (c *realCluster) listLocked(res resource) (objects map[ref]*unstructured.Un
 	c.version = list.GetResourceVersion()
 	objects = map[ref]*unstructured.Unstructured{}
 	for i := range list.Items {
-		objects[refOf(&list.Items[i])] = &list.Items[i]
+		objects[c.run.refOf(&list.Items[i])] = &list.Items[i]
 	}
 	return objects, true
 }
@@ -138,7 +138,7 @@ func (c *realCluster) catchUp() {
 		}
 	}
 	for at := range known {
-		if now[at] == nil && slices.Contains(kinds, at.GroupKind) {
+		if now[at] == nil && at.cluster == r.name && slices.Contains(kinds, at.GroupKind) {
 			changed = r.take(at, nil) || changed
 		}
 	}

@@ -21,17 +21,23 @@ import (
 
 // simulatedCluster hears of each change as it is stored.
 type simulatedCluster struct {
-	run    *Run
+	run    *Cluster
 	server *simulator.Server
 }
 
-func startSimulated(r *Run) (cluster, error) {
+func startSimulated(r *Cluster) (server, error) {
 	opts := r.checker.opts.Cluster
+	if r.name != "" {
+		opts.Bare, opts.Manifests = false, nil
+		if r.checker.opts.Real { // its controllers are not the simulator's
+			opts.WithoutControllers = nil
+		}
+	}
 	if opts.Bare {
 		return nil, errors.New("the option Bare needs RealCluster; on the simulator, use WithoutControllers")
 	}
 	for _, obj := range opts.Manifests {
-		if at := refOf(obj.Unstructured); isAdmission(at) {
+		if at := r.refOf(obj.Unstructured); isAdmission(at) {
 			return nil, fmt.Errorf("the manifests hold the %s, and the simulator runs no admission; "+
 				"leave it out, use RealCluster, or if it need only exist, create it in the scenario", at)
 		}
@@ -40,7 +46,7 @@ func startSimulated(r *Run) (cluster, error) {
 	if opts.WithoutNodes {
 		off = append(off, "kubelet")
 	}
-	server, err := simulator.New(simulator.Options{Seed: r.trial.randomSeed(), WithoutControllers: off, CRDs: &r.checker.crds})
+	server, err := simulator.New(simulator.Options{Seed: r.seed(), WithoutControllers: off, CRDs: &r.checker.crds})
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +54,7 @@ func startSimulated(r *Run) (cluster, error) {
 	server.OnCommit(c.committed)
 	r.observing.Lock()
 	for _, obj := range server.Objects() {
-		r.locked(func() { r.putLocked(refOf(obj), obj) })
+		r.locked(func() { r.putLocked(r.refOf(obj), obj) })
 	}
 	r.observing.Unlock()
 	if err := manifest.Apply(r.ctx, server.Config(), opts.Manifests); err != nil {
@@ -65,7 +71,7 @@ func (c *simulatedCluster) committed(commit simulator.Commit) {
 	r := c.run
 	r.observing.Lock()
 	defer r.observing.Unlock()
-	at, obj := refOf(commit.Object), commit.Object
+	at, obj := r.refOf(commit.Object), commit.Object
 	if commit.Verb == "delete" {
 		obj = nil
 	}

@@ -10,7 +10,7 @@ import (
 // injectFault sets up the fault of a write that is about to be sent. A crash comes with the answer.
 func (r *Run) injectFault(l *life, req faults.Request, v *visit) {
 	this := faults.Match{If: func(other faults.Request) bool { return other.Serial == req.Serial }}
-	watches := faults.Match{Verb: "watch", Group: req.Group, Resource: req.Resource}
+	watches := faults.Match{Verb: "watch", Group: req.Group, Resource: req.Resource, If: func(other faults.Request) bool { return other.Host == req.Host }}
 	refuse := func(fault faults.Fault, answer string) {
 		l.faults.Once(this, fault)
 		r.locked(func() { delete(r.traffic.pending, pendingKey{l.faults, req.Serial}) })

@@ -24,7 +24,7 @@ func (r *Run) noteLease(req faults.Request) {
 	if !req.IsWrite() || req.Group != coordinationv1.GroupName || req.Resource != "leases" || req.Code >= http.StatusBadRequest {
 		return
 	}
-	at := ref{coordinationv1.SchemeGroupVersion.WithKind("Lease").GroupKind(), types.NamespacedName{Namespace: req.Namespace, Name: req.Name}}
+	at := ref{coordinationv1.SchemeGroupVersion.WithKind("Lease").GroupKind(), types.NamespacedName{Namespace: req.Namespace, Name: req.Name}, r.clusterAt(req.Host).name}
 	r.locked(func() {
 		if !slices.Contains(r.leases.written, at) {
 			r.leases.written = append(r.leases.written, at)
@@ -38,8 +38,8 @@ func (r *Run) allowForTakeover() {
 	if r.locked(func() { written = r.leases.written }); len(written) == 0 {
 		return
 	}
-	r.follow(coordinationv1.GroupName, "leases")
-	r.cluster.catchUp()
+	r.home.follow(coordinationv1.GroupName, "leases")
+	r.home.server.catchUp()
 
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -18,7 +18,7 @@ type Controller func(ctx context.Context, cfg *rest.Config) error
 
 // processes are the controllers under test. They live and die together.
 type processes struct {
-	controllers []Controller
+	controllers []launcher
 	current     *life // nil while they are down
 	past        []*faults.Injector
 	exits       int
@@ -36,12 +36,10 @@ type life struct {
 // callerKey holds, in a context, the *life that it belongs to, which is nil for the scenario.
 type callerKey struct{}
 
-// Start runs a controller for the rest of the run.
-func (r *Run) Start(c Controller) {
-	r.proceed()
-	if c == nil {
-		r.Fatalf("Start was given a nil function; pass one that runs the controller.")
-	}
+// A launcher runs a controller whose requests pass through an injector.
+type launcher func(context.Context, *faults.Injector) error
+
+func (r *Run) start(c launcher) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.processes.controllers = append(r.processes.controllers, c)
@@ -131,18 +129,14 @@ func (r *Run) boot() {
 	}
 }
 
-func (r *Run) launchLocked(l *life, c Controller) {
-	cfg := r.configThrough(l.faults)
-	if account := r.checker.opts.ServiceAccount; account.Name != "" && r.checker.opts.Real {
-		cfg.Impersonate.UserName = userOf(account).name
-	}
+func (r *Run) launchLocked(l *life, c launcher) {
 	returned := make(chan struct{})
 	l.returned = append(l.returned, returned)
 	r.world.activeAt = time.Now()
 	go func() {
 		defer close(returned)
 		var err error
-		r.guard("The controller", func() { err = c(l.ctx, cfg) })
+		r.guard("The controller", func() { err = c(l.ctx, l.faults) })
 		if l.ctx.Err() == nil {
 			r.exited(l, err)
 		}

@@ -19,26 +19,27 @@ func isWork(req faults.Request) bool {
 	return req.IsWrite() && !isHousekeeping(req.Group, req.Resource)
 }
 
-func describe(req faults.Request) string {
+func (r *Run) describe(req faults.Request) string {
+	where := inCluster(r.clusterAt(req.Host).name)
 	if req.Resource == "" {
-		return req.Verb + " " + req.Path
+		return req.Verb + " " + req.Path + where
 	}
-	return strings.TrimSpace(req.Verb + " " + path.Join(req.Resource, req.Subresource) + " " + path.Join(req.Namespace, req.Name))
+	return strings.TrimSpace(req.Verb+" "+path.Join(req.Resource, req.Subresource)+" "+path.Join(req.Namespace, req.Name)) + where
 }
 
 func (r *Run) listenToControllers(l *life) {
 	l.faults.Always(faults.Match{}, faults.OnArrival(func(req faults.Request) {
-		r.watchForHotLoop(describe(req))
+		r.watchForHotLoop(r.describe(req))
 		r.locked(func() {
 			// A controller that asks for something new is still starting.
-			if asks := req.Verb + " " + req.Resource; !l.asked[asks] && !isHousekeeping(req.Group, req.Resource) {
+			if asks := req.Verb + " " + req.Resource + " " + req.Host; !l.asked[asks] && !isHousekeeping(req.Group, req.Resource) {
 				l.asked[asks], r.world.activeAt = true, time.Now()
 			}
 		})
 		if isWork(req) {
 			r.locked(func() { r.traffic.writes++ })
-			r.travel("to "+describe(req), 1)
-			r.injectFault(l, req, r.begin(l.faults, req, byController, r.reach(atWrite, describe(req))))
+			r.travel("to "+r.describe(req), 1)
+			r.injectFault(l, req, r.begin(l.faults, req, byController, r.reach(atWrite, r.describe(req))))
 		}
 	}))
 	l.faults.Always(faults.Match{}, faults.After(func(req faults.Request) {
@@ -57,7 +58,7 @@ func (r *Run) listenToControllers(l *life) {
 
 func (r *Run) listenToScenario(steps *faults.Injector) {
 	steps.Always(faults.Match{If: isWork}, faults.OnArrival(func(req faults.Request) {
-		r.travel("step "+describe(req), 1)
+		r.travel("step "+r.describe(req), 1)
 		var l *life
 		r.locked(func() {
 			if r.traffic.steps++; r.traffic.steps == 1 && len(r.processes.controllers) > 0 {
@@ -69,7 +70,7 @@ func (r *Run) listenToScenario(steps *faults.Injector) {
 			r.injectStepFault(l, r.reach(atStep, "").fault)
 		}
 		r.progress.Add(1)
-		r.begin(steps, req, byTest, &visit{point: point{sort: atStep, what: describe(req)}})
+		r.begin(steps, req, byTest, &visit{point: point{sort: atStep, what: r.describe(req)}})
 	}))
 	steps.Always(faults.Match{If: isWork}, faults.After(func(req faults.Request) { r.end(steps, req) }))
 }

@@ -44,6 +44,9 @@ func needs(req faults.Request) []permission {
 func (r *Run) role() Role {
 	role := Role{}
 	for _, req := range r.requests() {
+		if r.clusterAt(req.Host) != r.home {
+			continue
+		}
 		for _, p := range needs(req) {
 			for _, verb := range p.verbs() {
 				role[permission{p.group, p.resource, verb}] = true
@@ -93,12 +96,12 @@ func userOf(account types.NamespacedName) user {
 // authorize fails the run if a request of the controllers is more than their ServiceAccount may do.
 func (r *Run) authorize(req faults.Request) {
 	account := r.checker.opts.ServiceAccount
-	if account.Name == "" {
+	if account.Name == "" || r.clusterAt(req.Host) != r.home {
 		return
 	}
-	if p, refused := r.cluster.refusal(userOf(account), req); refused {
+	if p, refused := r.home.server.refusal(userOf(account), req); refused {
 		r.fail("The ServiceAccount %s may not %s.\nIt lacks the verb %q. In a project, add this marker and run \"settle generate\":\n  // +kubebuilder:rbac:groups=%q,resources=%s,verbs=%s",
-			account, describe(req), p.verb, p.group, p.resource, strings.Join(p.verbs(), ";"))
+			account, r.describe(req), p.verb, p.group, p.resource, strings.Join(p.verbs(), ";"))
 	}
 }
 

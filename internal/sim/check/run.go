@@ -10,12 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/settle-k8s/settle/internal/sim/faults"
 )
 
-// A Run is one playing of a scenario, on a cluster of its own.
+// A Run is one playing of a scenario, on clusters of its own.
 type Run struct {
 	checker *checker
 	timing  timing
@@ -28,8 +26,8 @@ type Run struct {
 	// These are set by play.
 	ctx        context.Context // ends at the first failure, or with the scenario
 	cancel     context.CancelFunc
-	cluster    cluster
-	admin      *rest.Config
+	home       *Cluster
+	steps      *faults.Injector // that the scenario's own requests pass through
 	background sync.WaitGroup
 
 	// observing is held from taking in a change until the invariants have passed
@@ -39,6 +37,7 @@ type Run struct {
 	// mu guards the rest, and is never held while waiting or in the user's code.
 	mu         sync.Mutex
 	failed     *Failure
+	clusters   []*Cluster
 	story      story
 	processes  processes
 	world      world
@@ -56,14 +55,17 @@ func newRun(c *checker, tr trial, base *baseline) *Run {
 func (r *Run) play(ctx context.Context) (err error) {
 	r.ctx, r.cancel = context.WithCancel(context.WithValue(ctx, callerKey{}, (*life)(nil)))
 	defer r.cancel()
-	if r.cluster, err = startCluster(r); err != nil {
+	r.steps = faults.New()
+	if r.home, err = r.addCluster(""); err != nil {
 		return fmt.Errorf("starting the cluster: %w", err)
 	}
-	defer func() { err = errors.Join(err, r.cluster.stop()) }()
+	defer func() {
+		for _, c := range r.allClusters() {
+			err = errors.Join(err, c.server.stop())
+		}
+	}()
 
-	steps := faults.New()
-	r.admin = r.configThrough(steps)
-	r.listenToScenario(steps)
+	r.listenToScenario(r.steps)
 	r.locked(func() { r.story.start = time.Now() })
 	r.boot()
 
@@ -78,7 +80,7 @@ func (r *Run) play(ctx context.Context) (err error) {
 			}
 		}()
 		r.guard("The scenario", func() {
-			r.checker.scenario(r)
+			r.checker.scenario(r.home)
 			r.finish()
 		})
 		returned = true
@@ -116,9 +118,6 @@ func (r *Run) finish() {
 
 // Context ends with the run. Outside calls that are made with it are the scenario's own.
 func (r *Run) Context() context.Context { return r.ctx }
-
-// Config is for the scenario's own requests, which meet no faults.
-func (r *Run) Config() *rest.Config { return rest.CopyConfig(r.admin) }
 
 // Logger returns a logger that writes into the story of a replay, and otherwise nowhere.
 func (r *Run) Logger() *slog.Logger {

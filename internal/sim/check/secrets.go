@@ -7,20 +7,11 @@ import (
 	"strings"
 
 	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
 
 	"github.com/settle-k8s/settle/internal/observe/redact"
-	"github.com/settle-k8s/settle/internal/sim/faults"
 )
 
-// configThrough returns the cluster's configuration behind an injector. The values of
-// Secrets that are sent with it are kept out of failures, even if they are never stored.
-func (r *Run) configThrough(injector *faults.Injector) *rest.Config {
-	cfg := injector.Wrap(r.cluster.config())
-	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return secretReader{next, &r.checker.secrets} })
-	return cfg
-}
-
+// A secretReader learns the values of the Secrets that are sent through it.
 type secretReader struct {
 	next    http.RoundTripper
 	secrets *redact.Values

@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
@@ -23,103 +24,107 @@ const (
 )
 
 // Apply applies the objects in YAML or JSON text.
-func (r *Run) Apply(text string) {
-	r.proceed()
+func (c *Cluster) Apply(text string) {
+	c.proceed()
 	objects, err := manifest.Parse("the manifest", []byte(text))
 	if err == nil && len(objects) == 0 {
-		r.Fatalf("Apply was given no object.")
+		c.Fatalf("Apply was given no object.")
 	}
 	if err == nil {
-		err = manifest.Apply(r.ctx, r.admin, objects)
+		err = manifest.Apply(c.ctx, c.admin, objects)
 	}
-	r.must("Apply", err)
+	c.must("Apply", err)
 }
 
 // FailWorkload makes a workload fail, or recover.
-func (r *Run) FailWorkload(kind string, key types.NamespacedName, failing bool) {
-	r.proceed()
-	r.note(byTest, "set %s %s failing: %t", kind, key, failing)
-	r.locked(func() { r.traffic.steps++ })
-	r.must("FailWorkload", r.cluster.failWorkload(kind, key, failing))
+func (c *Cluster) FailWorkload(kind string, key types.NamespacedName, failing bool) {
+	c.proceed()
+	c.note(byTest, "set %s %s%s failing: %t", kind, key, inCluster(c.name), failing)
+	c.locked(func() { c.traffic.steps++ })
+	c.must("FailWorkload", c.server.failWorkload(kind, key, failing))
 }
 
 // List returns copies of the objects of type T.
-func List[T metav1.Object](r *Run) (list []T) {
-	res := r.resourceOf(reflect.TypeFor[T]())
-	r.follow(res.kind.Group, res.name)
-	for _, obj := range r.list(res.kind.GroupKind()) {
-		if obj = r.inVersion(res, obj); obj != nil {
-			list = append(list, decode[T](r, obj))
+func List[T metav1.Object](c *Cluster, kind ...schema.GroupVersionKind) (list []T) {
+	res := c.resourceOf(reflect.TypeFor[T](), kind)
+	c.follow(res.kind.Group, res.name)
+	for _, obj := range c.list(res.kind.GroupKind()) {
+		if obj = c.inVersion(res, obj); obj != nil {
+			list = append(list, decode[T](c, obj))
 		}
 	}
 	return list
 }
 
 // Get returns a copy of an object, or nil.
-func Get[T metav1.Object](r *Run, key types.NamespacedName) (none T) {
-	res := r.resourceAt(reflect.TypeFor[T](), key)
-	r.follow(res.kind.Group, res.name)
+func Get[T metav1.Object](c *Cluster, key types.NamespacedName, kind ...schema.GroupVersionKind) (none T) {
+	res := c.resourceAt(reflect.TypeFor[T](), kind, key)
+	c.follow(res.kind.Group, res.name)
 	var obj *unstructured.Unstructured
-	r.locked(func() { obj = r.world.objects[ref{res.kind.GroupKind(), key}] })
-	if obj = r.inVersion(res, obj); obj == nil {
+	c.locked(func() { obj = c.world.objects[ref{res.kind.GroupKind(), key, c.name}] })
+	if obj = c.inVersion(res, obj); obj == nil {
 		return none
 	}
-	return decode[T](r, obj)
+	return decode[T](c, obj)
 }
 
 // inVersion has the server convert an object of the world, if res is another version of it.
-func (r *Run) inVersion(res resource, obj *unstructured.Unstructured) *unstructured.Unstructured {
+func (c *Cluster) inVersion(res resource, obj *unstructured.Unstructured) *unstructured.Unstructured {
 	if obj == nil || obj.GroupVersionKind() == res.kind {
 		return obj
 	}
-	converted, err := r.client(res, refOf(obj).NamespacedName).Get(r.ctx, obj.GetName(), metav1.GetOptions{})
+	converted, err := c.client(res, c.refOf(obj).NamespacedName).Get(c.ctx, obj.GetName(), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	r.must("Reading "+refOf(obj).String()+" in "+res.kind.Version, err)
+	c.must("Reading "+c.refOf(obj).String()+" in "+res.kind.Version, err)
 	return converted
 }
 
 // Create creates an object. One of a namespaced kind that names no namespace goes in "default".
-func Create[T metav1.Object](r *Run, obj T) {
-	r.proceed()
-	res := r.resourceOf(reflect.TypeFor[T]())
-	if reflect.ValueOf(obj).IsNil() {
-		r.Fatalf("Create was given a nil %T.", obj)
+func Create[T metav1.Object](c *Cluster, obj T) {
+	c.proceed()
+	if v := reflect.ValueOf(obj); v.Kind() == reflect.Pointer && v.IsNil() {
+		c.Fatalf("Create was given a nil %T.", obj)
 	}
-	body := &unstructured.Unstructured{Object: r.content(obj)}
+	var kind []schema.GroupVersionKind
+	if u, ok := any(obj).(*unstructured.Unstructured); ok {
+		kind = append(kind, u.GroupVersionKind())
+	}
+	res := c.resourceOf(reflect.TypeFor[T](), kind)
+	body := &unstructured.Unstructured{Object: c.content(obj)}
 	body.SetGroupVersionKind(res.kind)
 	key := types.NamespacedName{Namespace: obj.GetNamespace()}
 	if key.Namespace == "" && res.namespaced {
 		key.Namespace = metav1.NamespaceDefault
 	}
-	_, err := r.client(res, key).Create(r.ctx, body, metav1.CreateOptions{FieldManager: stepManager})
-	r.must("Create", err)
+	_, err := c.client(res, key).Create(c.ctx, body, metav1.CreateOptions{FieldManager: stepManager})
+	c.must("Create", err)
 }
 
 // Edit sends what change alters, and tries again if the object changed meanwhile.
-func Edit[T metav1.Object](r *Run, key types.NamespacedName, change func(T)) {
-	r.proceed()
-	res := r.resourceAt(reflect.TypeFor[T](), key)
-	client := r.client(res, key)
+func Edit[T metav1.Object](c *Cluster, key types.NamespacedName, change func(T), kind ...schema.GroupVersionKind) {
+	c.proceed()
+	res := c.resourceAt(reflect.TypeFor[T](), kind, key)
+	client := c.client(res, key)
 	var err error
 	for range maxEditAttempts {
 		var live *unstructured.Unstructured
-		if live, err = client.Get(r.ctx, key.Name, metav1.GetOptions{}); err != nil {
+		if live, err = client.Get(c.ctx, key.Name, metav1.GetOptions{}); err != nil {
 			break
 		}
-		obj := decode[T](r, live)
-		before := r.content(obj)
+		obj := decode[T](c, live)
+		before := c.content(obj)
 		change(obj)
-		edit := patch.Edit{Before: before, After: r.content(obj), Type: reflect.TypeOf(obj)}
-		if err = r.sendDifference(client, res, live, edit); !apierrors.IsConflict(err) {
+		edit := patch.Edit{Before: before, After: c.content(obj), Type: reflect.TypeOf(obj)}
+		if err = c.sendDifference(client, res, live, edit); !apierrors.IsConflict(err) {
 			break
 		}
 	}
-	r.must("Edit", err)
+	c.must("Edit", err)
 }
 
-func (r *Run) sendDifference(client dynamic.ResourceInterface, res resource, live *unstructured.Unstructured, edit patch.Edit) (err error) {
+func (c *Cluster) sendDifference(client dynamic.ResourceInterface, res resource, live *unstructured.Unstructured, edit patch.Edit) (err error) {
 	fields := patch.Diff(live.Object, edit.Apply(live.Object))
 	send := func(fields map[string]any, subresource ...string) error {
 		if len(fields) == 0 {
@@ -128,7 +133,7 @@ func (r *Run) sendDifference(client dynamic.ResourceInterface, res resource, liv
 		if err := unstructured.SetNestedField(fields, live.GetResourceVersion(), "metadata", "resourceVersion"); err != nil {
 			return err
 		}
-		live, err = client.Patch(r.ctx, live.GetName(), types.MergePatchType, r.encode(fields), metav1.PatchOptions{FieldManager: stepManager}, subresource...)
+		live, err = client.Patch(c.ctx, live.GetName(), types.MergePatchType, c.encode(fields), metav1.PatchOptions{FieldManager: stepManager}, subresource...)
 		return err
 	}
 	status := map[string]any{}
@@ -143,33 +148,33 @@ func (r *Run) sendDifference(client dynamic.ResourceInterface, res resource, liv
 }
 
 // Delete deletes an object, and its children in the background.
-func Delete[T metav1.Object](r *Run, key types.NamespacedName) {
-	r.proceed()
-	client := r.client(r.resourceAt(reflect.TypeFor[T](), key), key)
-	r.must("Delete", client.Delete(r.ctx, key.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+func Delete[T metav1.Object](c *Cluster, key types.NamespacedName, kind ...schema.GroupVersionKind) {
+	c.proceed()
+	client := c.client(c.resourceAt(reflect.TypeFor[T](), kind, key), key)
+	c.must("Delete", client.Delete(c.ctx, key.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
 }
 
 // resourceAt is resourceOf for a key that must fit the kind, or its object would pass for absent.
-func (r *Run) resourceAt(t reflect.Type, key types.NamespacedName) resource {
-	res := r.resourceOf(t)
+func (c *Cluster) resourceAt(t reflect.Type, kind []schema.GroupVersionKind, key types.NamespacedName) resource {
+	res := c.resourceOf(t, kind)
 	switch {
 	case res.namespaced && key.Namespace == "":
-		r.Fatalf("The key of the %s %q has no namespace. Give it one, such as \"default\".", res.kind.Kind, key.Name)
+		c.Fatalf("The key of the %s %q has no namespace. Give it one, such as \"default\".", res.kind.Kind, key.Name)
 	case !res.namespaced && key.Namespace != "":
-		r.Fatalf("A %s is in no namespace. Leave %q out of its key.", res.kind.Kind, key.Namespace)
+		c.Fatalf("A %s is in no namespace. Leave %q out of its key.", res.kind.Kind, key.Namespace)
 	}
 	return res
 }
 
-func (r *Run) client(res resource, key types.NamespacedName) dynamic.ResourceInterface {
-	client, err := dynamic.NewForConfig(r.admin)
-	r.must("Making a client", err)
+func (c *Cluster) client(res resource, key types.NamespacedName) dynamic.ResourceInterface {
+	client, err := dynamic.NewForConfig(c.admin)
+	c.must("Making a client", err)
 	return client.Resource(res.path()).Namespace(key.Namespace)
 }
 
-func decode[T metav1.Object](r *Run, obj *unstructured.Unstructured) T {
+func decode[T metav1.Object](c *Cluster, obj *unstructured.Unstructured) T {
 	typed := reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T)
-	r.must("Decoding "+refOf(obj).String(), kjson.Unmarshal(r.encode(obj.Object), typed))
+	c.must("Decoding "+c.refOf(obj).String(), kjson.Unmarshal(c.encode(obj.Object), typed))
 	typed.SetManagedFields(nil) // the simulator's world has none
 	return typed
 }

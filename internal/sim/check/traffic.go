@@ -49,14 +49,17 @@ type visit struct {
 type injection struct {
 	fault  Fault
 	prefix string
+	suffix string // that names a further cluster
 }
 
 // Inject applies fault to the next write or call whose description starts with prefix.
-func (r *Run) Inject(fault Fault, prefix string) {
+// On a further cluster, only its own writes count.
+func (c *Cluster) Inject(fault Fault, prefix string) {
+	r := c.Run
 	if !slices.Contains(AllFaults(), fault) {
 		r.Fatalf("Inject was given the fault %q, which is none of %q.", fault, AllFaults())
 	}
-	r.locked(func() { r.traffic.wanted = append(r.traffic.wanted, injection{fault, prefix}) })
+	r.locked(func() { r.traffic.wanted = append(r.traffic.wanted, injection{fault, prefix, inCluster(c.name)}) })
 }
 
 func (r *Run) requireInjections() {
@@ -97,7 +100,7 @@ func (r *Run) reach(sort pointSort, what string) *visit {
 	v := &visit{point: p}
 	v.what = what
 	wanted := slices.IndexFunc(t.wanted, func(in injection) bool {
-		return sort != atStep && v.admits(in.fault) && strings.HasPrefix(what, in.prefix)
+		return sort != atStep && v.admits(in.fault) && strings.HasPrefix(what, in.prefix) && strings.HasSuffix(what, in.suffix)
 	})
 	switch {
 	case r.trial.fault != "" && r.trial.at == p:

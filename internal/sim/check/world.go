@@ -21,13 +21,22 @@ import (
 type ref struct {
 	schema.GroupKind
 	types.NamespacedName
+	cluster string
 }
 
-func refOf(obj *unstructured.Unstructured) ref {
-	return ref{obj.GroupVersionKind().GroupKind(), types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
+func (c *Cluster) refOf(obj *unstructured.Unstructured) ref {
+	return ref{obj.GroupVersionKind().GroupKind(), types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}, c.name}
 }
 
-func (r ref) String() string { return r.Kind + " " + path.Join(r.Namespace, r.Name) }
+func (r ref) String() string {
+	return r.Kind + " " + path.Join(r.Namespace, r.Name) + inCluster(r.cluster)
+}
+
+// unnamed stands for the objects beside r that the server named.
+func (r ref) unnamed() ref {
+	r.Name = ""
+	return r
+}
 
 // A world is what a run knows of its cluster and of the outside systems.
 type world struct {
@@ -80,25 +89,27 @@ func (r *Run) Outside(name string, read func() any) {
 
 // touch returns the object that a write is aimed at, and has the run follow it.
 func (r *Run) touch(req faults.Request) ref {
-	res, ok := r.follow(req.Group, req.Resource)
+	c := r.clusterAt(req.Host)
+	res, ok := c.follow(req.Group, req.Resource)
 	if !ok { // a review, which is not stored, or a mistake, which the server will refuse
 		return ref{}
 	}
-	target := ref{res.kind.GroupKind(), types.NamespacedName{Namespace: req.Namespace, Name: req.Name}}
+	target := ref{res.kind.GroupKind(), types.NamespacedName{Namespace: req.Namespace, Name: req.Name}, c.name}
 	r.locked(func() { r.world.touched[target] = r.world.touched[target] || req.Subresource == "status" })
 	return target
 }
 
 func (w *world) isTouched(at ref, obj *unstructured.Unstructured) bool {
 	_, named := w.touched[at]
-	at.Name = ""
-	_, generated := w.touched[at]
+	_, generated := w.touched[at.unnamed()]
 	return named || generated && obj.GetGenerateName() != ""
 }
 
 // observe catches up with all that has changed.
 func (r *Run) observe() {
-	r.cluster.catchUp()
+	for _, c := range r.allClusters() {
+		c.server.catchUp()
+	}
 	r.observeOutside(nil)
 }
 
@@ -146,7 +157,7 @@ func (r *Run) putLocked(at ref, obj *unstructured.Unstructured) {
 // causeOf returns the write under way that is aimed at an object, if there is one.
 func (t *traffic) causeOf(at ref) *visit {
 	for _, v := range t.pending {
-		if !v.changed && (v.target == at || v.target.Name == "" && v.target.GroupKind == at.GroupKind && v.target.Namespace == at.Namespace) {
+		if !v.changed && (v.target == at || v.target == at.unnamed()) {
 			return v
 		}
 	}
@@ -247,10 +258,11 @@ func (r *Run) state() (s state) {
 }
 
 // list returns the objects of a kind, by namespace and name. They are not the caller's to alter.
-func (r *Run) list(kind schema.GroupKind) (objects []*unstructured.Unstructured) {
+func (c *Cluster) list(kind schema.GroupKind) (objects []*unstructured.Unstructured) {
+	r := c.Run
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	refs := slices.DeleteFunc(slices.Collect(maps.Keys(r.world.objects)), func(at ref) bool { return at.GroupKind != kind })
+	refs := slices.DeleteFunc(slices.Collect(maps.Keys(r.world.objects)), func(at ref) bool { return at.GroupKind != kind || at.cluster != c.name })
 	slices.SortFunc(refs, func(a, b ref) int { return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name)) })
 	for _, at := range refs {
 		objects = append(objects, r.world.objects[at])

@@ -17,8 +17,8 @@ type selection struct {
 }
 
 type selectionKey struct {
-	client               *transport
-	path, labels, fields string
+	client                     *transport
+	host, path, labels, fields string
 }
 
 // CutWatches breaks the open watches that m selects, and returns their number.
@@ -67,7 +67,7 @@ func (f *Injector) cutLocked(m Match) (count int) {
 }
 
 func (t *transport) keyOf(info Request) selectionKey {
-	return selectionKey{t, info.Path, info.Query.Get("labelSelector"), info.Query.Get("fieldSelector")}
+	return selectionKey{t, info.Host, info.Path, info.Query.Get("labelSelector"), info.Query.Get("fieldSelector")}
 }
 
 // noteList ends an expiry that the client got past by listing of its own accord.
