@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -64,11 +63,11 @@ func TestClustersAreApart(t *testing.T) {
 		east, west := r.NewCluster("east"), r.NewCluster("west")
 		east.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: shop}, data: {in: east}}`)
 		kind := corev1.SchemeGroupVersion.WithKind("ConfigMap")
-		settletest.Edit(east, shopKey, func(cm *unstructured.Unstructured) { cm.SetLabels(map[string]string{"a": "1"}) }, kind)
-		if cm := settletest.Get[*unstructured.Unstructured](east, shopKey, kind); cm == nil || cm.GetLabels()["a"] != "1" {
+		settletest.Edit(east, shopKey, func(cm *corev1.ConfigMap) { cm.Labels = map[string]string{"a": "1"} })
+		if cm := east.Get(kind, shopKey); cm == nil || cm.GetLabels()["a"] != "1" {
 			r.Fatalf("got %v, want the edited ConfigMap", cm)
 		}
-		if settletest.Get[*corev1.ConfigMap](r, shopKey) != nil || len(settletest.List[*unstructured.Unstructured](west, kind)) > 0 {
+		if settletest.Get[*corev1.ConfigMap](r, shopKey) != nil || len(west.List(kind)) > 0 {
 			r.Fatalf("the ConfigMap shows in another cluster")
 		}
 		if settletest.List[*corev1.Namespace](east)[0].UID == settletest.List[*corev1.Namespace](west)[0].UID {

@@ -9,6 +9,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -115,15 +116,19 @@ func (r *Run) Logger() *slog.Logger { return r.run.Logger() }
 // has the name of its kind, such as *corev1.Secret. No scheme is needed. The
 // version is the name of T's package, or failing that the storage version. If two
 // groups have the kind, the first word of its own must be in the package's path.
-//
-// T may also be *unstructured.Unstructured. The last argument is then its kind.
-func Get[T metav1.Object](r *Run, key types.NamespacedName, kind ...schema.GroupVersionKind) T {
-	return check.Get[T](r.run, key, kind...)
-}
+func Get[T metav1.Object](r *Run, key types.NamespacedName) T { return check.Get[T](r.run, key) }
 
 // List returns all objects of type T, sorted by namespace and name.
-func List[T metav1.Object](r *Run, kind ...schema.GroupVersionKind) []T {
-	return check.List[T](r.run, kind...)
+func List[T metav1.Object](r *Run) []T { return check.List[T](r.run) }
+
+// Get is the function [Get] for a kind that has no Go type.
+func (r *Run) Get(kind schema.GroupVersionKind, key types.NamespacedName) *unstructured.Unstructured {
+	return check.Get[*unstructured.Unstructured](r.run, key, kind)
+}
+
+// List is the function [List] for a kind that has no Go type.
+func (r *Run) List(kind schema.GroupVersionKind) []*unstructured.Unstructured {
+	return check.List[*unstructured.Unstructured](r.run, kind)
 }
 
 // Create creates obj, and leaves it as it is. If its kind is namespaced and it
@@ -132,14 +137,12 @@ func Create[T metav1.Object](r *Run, obj T) { check.Create(r.run, obj) }
 
 // Edit has change alter the object at key, status included, and saves the
 // difference. After a conflict it calls change again.
-func Edit[T metav1.Object](r *Run, key types.NamespacedName, change func(T), kind ...schema.GroupVersionKind) {
-	check.Edit(r.run, key, change, kind...)
+func Edit[T metav1.Object](r *Run, key types.NamespacedName, change func(T)) {
+	check.Edit(r.run, key, change)
 }
 
 // Delete deletes the object at key, as "kubectl delete --wait=false" does.
-func Delete[T metav1.Object](r *Run, key types.NamespacedName, kind ...schema.GroupVersionKind) {
-	check.Delete[T](r.run, key, kind...)
-}
+func Delete[T metav1.Object](r *Run, key types.NamespacedName) { check.Delete[T](r.run, key) }
 
 // FailWorkload makes the workload at key fail until heal is called: a Job fails
 // for good, and the Pods of the latest template of the others are not ready. The

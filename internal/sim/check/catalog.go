@@ -123,8 +123,8 @@ func (c *Cluster) resourceOf(t reflect.Type, kind []schema.GroupVersionKind) res
 	if t.Kind() != reflect.Pointer || t.Elem().Kind() != reflect.Struct {
 		c.Fatalf("%v is not a pointer to the struct of a kind, such as *corev1.Secret.", t)
 	}
-	if len(kind) > 1 || len(kind) == 0 && t == reflect.TypeFor[*unstructured.Unstructured]() {
-		c.Fatalf("The type %v needs exactly one kind; pass a schema.GroupVersionKind as the last argument.", t)
+	if len(kind) == 0 && t == reflect.TypeFor[*unstructured.Unstructured]() {
+		c.Fatalf("The type %v names no kind. Read with the methods Get and List of the Run, and write with Apply or a client on Config.", t)
 	}
 	if len(kind) == 1 {
 		found := c.find(func(res resource) bool { return res.kind == kind[0] })

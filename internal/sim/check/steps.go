@@ -103,9 +103,9 @@ func Create[T metav1.Object](c *Cluster, obj T) {
 }
 
 // Edit sends what change alters, and tries again if the object changed meanwhile.
-func Edit[T metav1.Object](c *Cluster, key types.NamespacedName, change func(T), kind ...schema.GroupVersionKind) {
+func Edit[T metav1.Object](c *Cluster, key types.NamespacedName, change func(T)) {
 	c.proceed()
-	res := c.resourceAt(reflect.TypeFor[T](), kind, key)
+	res := c.resourceAt(reflect.TypeFor[T](), nil, key)
 	client := c.client(res, key)
 	var err error
 	for range maxEditAttempts {
@@ -148,9 +148,9 @@ func (c *Cluster) sendDifference(client dynamic.ResourceInterface, res resource,
 }
 
 // Delete deletes an object, and its children in the background.
-func Delete[T metav1.Object](c *Cluster, key types.NamespacedName, kind ...schema.GroupVersionKind) {
+func Delete[T metav1.Object](c *Cluster, key types.NamespacedName) {
 	c.proceed()
-	client := c.client(c.resourceAt(reflect.TypeFor[T](), kind, key), key)
+	client := c.client(c.resourceAt(reflect.TypeFor[T](), nil, key), key)
 	c.must("Delete", client.Delete(c.ctx, key.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
 }
 
