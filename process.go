@@ -2,6 +2,7 @@ package settle
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -19,6 +20,7 @@ func (o *Options) BindFlags(fs *flag.FlagSet) {
 	fs.StringVar(&o.Kubeconfig, "kubeconfig", o.Kubeconfig, "the kubeconfig `file`; by default $KUBECONFIG, the Pod's ServiceAccount, then ~/.kube/config")
 	fs.StringVar(&o.LogLevel, "log-level", o.LogLevel, "the least `level` to log: debug, info, warn or error")
 	fs.StringVar(&o.LogFormat, "log-format", o.LogFormat, "the log's `format`: text or json")
+	fs.Var((*commaList)(&o.Namespaces), "namespaces", "see only these `namespaces`, separated by commas; by default all")
 	fs.BoolVar(&o.DryRun, "dry-run", o.DryRun, "report what would change, and change nothing")
 
 	fs.BoolVar(&o.LeaderElection, "leader-elect", o.LeaderElection, "work only while holding a Lease, so that several replicas can run")
@@ -37,6 +39,23 @@ func (o *Options) BindFlags(fs *flag.FlagSet) {
 	fs.StringVar(&o.WebhookAddress, "webhook-bind-address", o.WebhookAddress, "serve webhooks at this `address`, such as :9443; by default only to a local cluster")
 	fs.StringVar(&o.WebhookCertDir, "webhook-cert-path", o.WebhookCertDir, "the `directory` with the webhooks' tls.crt and tls.key; by default the operator makes its own")
 	fs.StringVar(&o.WebhookService, "webhook-service", o.WebhookService, "the Service that leads to the webhooks, as `[NAMESPACE/]NAME`; by default the operator's name and -webhook")
+}
+
+// A commaList is a flag whose value replaces the whole list.
+type commaList []string
+
+func (l *commaList) String() string { return strings.Join(*l, ",") }
+
+func (l *commaList) Set(text string) error {
+	if *l = nil; text != "" {
+		for item := range strings.SplitSeq(text, ",") {
+			if item = strings.TrimSpace(item); item == "" {
+				return errors.New("a name is empty; remove the spare comma")
+			}
+			*l = append(*l, item)
+		}
+	}
+	return nil
 }
 
 // LoadConfig finds the cluster: in o.Kubeconfig if it is set, or else in

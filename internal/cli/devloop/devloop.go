@@ -111,7 +111,7 @@ func (l *Loop) replace(ctx context.Context) error {
 	if err := errors.Join(err, l.install(ctx, p)); err != nil {
 		return err
 	}
-	if l.running, err = start(program, kubeconfig, l); err != nil {
+	if l.running, err = start(program, kubeconfig, p.ScopeArgs(), l); err != nil {
 		return err
 	}
 	if err := l.awaitWebhooks(ctx, p); err != nil && ctx.Err() == nil {

@@ -29,6 +29,9 @@ func permissions(p *project.Project, marked []*rbacv1.Role, own []Kind, w webhoo
 		main, marked = 0, slices.Insert(marked, 0, role("", p.Name))
 	}
 	marked[main].Rules = append(marked[main].Rules, rule("", "events", nil, "create", "patch"))
+	if len(p.Namespaces) > 0 {
+		marked = confine(p, marked, main, own)
+	}
 
 	objects := []runtime.Object{
 		&corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: p.Namespace}},
@@ -51,12 +54,18 @@ func inOwnNamespace(p *project.Project, marked []*rbacv1.Role) (roles []*rbacv1.
 		if r.Namespace == "system" {
 			r.Namespace = p.Namespace
 		}
-		if i := slices.IndexFunc(roles, func(other *rbacv1.Role) bool { return other.Namespace == r.Namespace && other.Name == r.Name }); i >= 0 {
-			roles[i].Rules = append(roles[i].Rules, r.Rules...)
-		} else {
-			roles = append(roles, r)
-		}
+		roles = addRole(roles, r)
 	}
+	return roles
+}
+
+// addRole adds r to roles, or its rules to the one that has its name.
+func addRole(roles []*rbacv1.Role, r *rbacv1.Role) []*rbacv1.Role {
+	i := slices.IndexFunc(roles, func(other *rbacv1.Role) bool { return other.Namespace == r.Namespace && other.Name == r.Name })
+	if i < 0 {
+		return append(roles, r)
+	}
+	roles[i].Rules = append(roles[i].Rules, r.Rules...)
 	return roles
 }
 

@@ -43,6 +43,8 @@ type Project struct {
 	Domain    string // ends its API groups
 	Namespace string
 	Image     string
+	// Namespaces are the only ones that the operator sees and has Roles in. If nil, it has a ClusterRole.
+	Namespaces []string
 }
 
 // New returns a project whose other settings have their defaults.
@@ -85,11 +87,14 @@ func Open(dir string) (*Project, error) {
 	if format := settings.Get("format"); format != Format {
 		return nil, settings.ErrorAt("format", fmt.Errorf(`format is %q, and this settle knows "format: %s"; if a later settle made the project, use that one`, format, Format))
 	}
-	if err := settings.Only("format", "name", "domain", "namespace", "image"); err != nil {
+	if err := settings.Only("format", "name", "domain", "namespace", "namespaces[]", "image"); err != nil {
 		return nil, err
 	}
 	p := New(dir, settings.Get("name"), settings.Get("domain"))
 	p.Namespace, p.Image = cmp.Or(settings.Get("namespace"), p.Namespace), cmp.Or(settings.Get("image"), p.Image)
+	if p.Namespaces, err = settings.List("namespaces"); err != nil {
+		return nil, err
+	}
 	if setting, err := p.Check(); err != nil {
 		return nil, settings.ErrorAt(setting, err)
 	}
@@ -114,7 +119,20 @@ func (p *Project) Check() (setting string, err error) {
 	case !imageReference.MatchString(p.Image):
 		return "image", fmt.Errorf(`the image %q must look like "team/operator:1.2"`, p.Image)
 	}
+	for i, namespace := range p.Namespaces {
+		if len(validation.IsDNS1123Label(namespace)) > 0 || slices.Contains(p.Namespaces[:i], namespace) {
+			return "namespaces", fmt.Errorf("%q in namespaces must be at most 63 lower-case letters, digits and dashes, and be listed once", namespace)
+		}
+	}
 	return "", nil
+}
+
+// ScopeArgs returns the operator's arguments that keep it within its Roles.
+func (p *Project) ScopeArgs() []string {
+	if len(p.Namespaces) == 0 {
+		return nil
+	}
+	return []string{"--namespaces=" + strings.Join(p.Namespaces, ",")}
 }
 
 // Path returns the absolute path of a file that is named with slashes, relative to the project.

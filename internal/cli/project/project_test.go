@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -24,11 +25,12 @@ func TestSettingsAreReadAsTheyAreWritten(t *testing.T) {
 		"\ufeff---\r\nformat: '1'\r\nname: no\r\ndomain: a.b\r\nnamespace: 010": {Name: "no", Domain: "a.b", Namespace: "010", Image: "no:latest"},
 		`{"format": 1, "name": "s", "domain": "a.b", "image": "t/s:1.10"}`:      {Name: "s", Domain: "a.b", Namespace: "s-system", Image: "t/s:1.10"},
 		"format: 1\nname: &n s\ndomain: a.b\nnamespace: *n\nimage:\n":           {Name: "s", Domain: "a.b", Namespace: "s", Image: "s:latest"},
+		"format: 1\nname: s\ndomain: a.b\nnamespaces: [no, 010]\n":              {Name: "s", Domain: "a.b", Namespace: "s-system", Image: "s:latest", Namespaces: []string{"no", "010"}},
 	} {
 		got, err := open(t, settings)
 		if err != nil {
 			t.Errorf("%q: %v", settings, err)
-		} else if want.Dir = got.Dir; *got != want {
+		} else if want.Dir = got.Dir; !reflect.DeepEqual(*got, want) {
 			t.Errorf("%q: got %+v, want %+v", settings, got, want)
 		}
 	}
@@ -45,6 +47,10 @@ func TestMistakesAreNamedByLine(t *testing.T) {
 		good + "image: [x]\n":                "settle.yaml:4: image must be one value",
 		good + "image: a b\n":                `settle.yaml:4: the image "a b"`,
 		good + "namespace: A\n":              `settle.yaml:4: the namespace "A"`,
+		good + "namespaces: a,b\n":           "settle.yaml:4: namespaces must be a list",
+		good + "namespaces: []\n":            "settle.yaml:4: namespaces must be a list",
+		good + "namespaces: [a, a]\n":        `settle.yaml:4: "a" in namespaces`,
+		good + "namespaces: ['a,b']\n":       `settle.yaml:4: "a,b" in namespaces`,
 		"format: 1\nname: shop\n":            `the domain ""`,
 		"format: 1\ndomain: a.b\nname: Shop": `settle.yaml:3: the name "Shop"`,
 	} {

@@ -45,8 +45,11 @@ func AddController(p *project.Project, own []generate.Kind, of Selector) (*Plan,
 		return nil, err
 	}
 	plan := &Plan{Project: p}
-	simulated := slices.ContainsFunc(catalog.Kinds, func(k *kinds.Kind) bool { return k.GroupVersionKind == s.GroupVersionKind })
-	if !simulated {
+	i := slices.IndexFunc(catalog.Kinds, func(k *kinds.Kind) bool { return k.GroupVersionKind == s.GroupVersionKind })
+	simulated := i >= 0
+	if simulated {
+		s.Namespaced = !catalog.Kinds[i].Is(kinds.ClusterScoped)
+	} else {
 		plan.Notes = append(plan.Notes, fmt.Sprintf("There is no test, since the simulator lacks %s %s. Write one with settletest.RealCluster.", s.Kind, s.GroupVersion()))
 	}
 	s = plan.qualify(s, "controller")

@@ -32,6 +32,7 @@ const (
 // Apply creates or updates objects by forced server-side apply, and stops at
 // the first that fails. CRDs go first, and their kinds are served and
 // discoverable when it returns. Objects with no namespace go in "default".
+// A Role's namespace is made if it is missing: an operator's manifests leave that to whoever installs them.
 func Apply(ctx context.Context, cfg *rest.Config, objects []Object) error {
 	if len(objects) == 0 {
 		return nil
@@ -158,6 +159,9 @@ func (a *applier) apply(ctx context.Context, o Object) error {
 	}
 	err = poll(ctx, func() (again bool, err error) {
 		_, err = client.Patch(ctx, o.GetName(), types.ApplyYAMLPatchType, wire.SafeAsYAML(body), metav1.PatchOptions{FieldManager: fieldManager, Force: new(true)})
+		if o.GetKind() == "Role" && apierrors.IsNotFound(err) && rejectedField(err) == "metadata.namespace" {
+			return a.createNamespace(ctx, namespace) == nil, err
+		}
 		// A new namespace is about to be given its default ServiceAccount.
 		return apierrors.IsForbidden(err) && strings.Contains(err.Error(), `serviceaccount "default" not found`), err
 	})
@@ -165,6 +169,12 @@ func (a *applier) apply(ctx context.Context, o Object) error {
 		return o.errorAt(rejectedField(err), "%w", err)
 	}
 	return nil
+}
+
+func (a *applier) createNamespace(ctx context.Context, name string) error {
+	namespace := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}}
+	_, err := a.client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}).Create(ctx, namespace, metav1.CreateOptions{})
+	return err
 }
 
 // schemaError matches the path in ".spec.colour: field not declared in schema",

@@ -23,12 +23,14 @@ func ParseSettings(file string, data []byte) (Settings, error) {
 	return Settings{values[0].source}, nil
 }
 
-// Only refuses any key but those named, and any value that is a list or a map.
+// Only refuses any key but those named, and any value that is a list or a map. A key
+// that is named with a final "[]" is for List, which checks its value.
 func (s Settings) Only(keys ...string) error {
 	for pair := range slices.Chunk(s.source.node.Content, 2) {
 		switch key, at := pair[0].Value, s.source.within(pair[0]); {
-		case !slices.Contains(keys, key):
-			return at.errorAt("", "there is no setting %q; the settings are %s", key, strings.Join(keys, ", "))
+		case slices.Contains(keys, key+"[]"):
+		case !slices.Contains(keys, key) || strings.HasSuffix(key, "[]"):
+			return at.errorAt("", "there is no setting %q; the settings are %s", key, strings.ReplaceAll(strings.Join(keys, ", "), "[]", ""))
 		case scalar(pair[1]) == nil:
 			return at.errorAt("", "%s must be one value", key)
 		}
@@ -43,6 +45,21 @@ func (s Settings) Get(key string) string {
 		return ""
 	}
 	return node.Value
+}
+
+// List returns the values of a list, or nil if the key is not there.
+func (s Settings) List(key string) (values []string, err error) {
+	_, node := entry(s.source.node, key)
+	if node == nil {
+		return nil, nil
+	}
+	if node.Kind != yaml.SequenceNode || len(node.Content) == 0 || slices.ContainsFunc(node.Content, func(item *yaml.Node) bool { return scalar(item) == nil }) {
+		return nil, s.source.errorAt(key, "%s must be a list of one or more values, such as [a, b], or be left out", key)
+	}
+	for _, item := range node.Content {
+		values = append(values, scalar(item).Value)
+	}
+	return values, nil
 }
 
 // ErrorAt returns err after the file and line of a key.
