@@ -14,8 +14,11 @@ import (
 // something newer. Except for Delete, each write fills obj from the server's
 // reply. The server's refusals satisfy apierrors.IsConflict and its kin.
 type Client struct {
+	lender
 	access *access.Client
 }
+
+func newClient(c *access.Client) *Client { return &Client{access.Lend(c), c} }
 
 func (c *Client) reader() *access.Client { return c.access }
 

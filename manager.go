@@ -3,6 +3,8 @@ package settle
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/rest"
@@ -17,6 +19,7 @@ import (
 type Manager struct {
 	webhookHost
 	engine *engine.Engine
+	config *rest.Config
 }
 
 // webhookHost is embedded in a Manager, under this unexported name, for package webhook to find.
@@ -38,7 +41,7 @@ func NewManager(cfg *rest.Config, opts Options) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Manager{hooks.NewHost(hooks.Parts{Server: e.Webhooks, KindOf: config.Kinds.OfType, BeforeRun: e.BeforeRun}), e}, nil
+	return &Manager{hooks.NewHost(hooks.Parts{Server: e.Webhooks, KindOf: config.Kinds.OfType, BeforeRun: e.BeforeRun}), e, copyConfig(cfg)}, nil
 }
 
 // Run runs everything that was registered until ctx ends, and can be called once.
@@ -51,7 +54,21 @@ func NewManager(cfg *rest.Config, opts Options) (*Manager, error) {
 func (m *Manager) Run(ctx context.Context) error { return m.engine.Run(ctx) }
 
 // Client returns a client that reads from the manager's cache.
-func (m *Manager) Client() *Client { return &Client{m.engine.Client()} }
+func (m *Manager) Client() *Client { return newClient(m.engine.Client()) }
+
+// Config returns a copy of the configuration that the manager was made with, for
+// exec, logs and other clients. What those do is not tracked, fenced or recorded,
+// and Options.DryRun does not hold it back.
+func (m *Manager) Config() *rest.Config { return copyConfig(m.config) }
+
+// copyConfig also copies the parts that rest.CopyConfig shares, and that callers change.
+func copyConfig(cfg *rest.Config) *rest.Config {
+	shallow := *cfg
+	shallow.ExecProvider = cfg.ExecProvider.DeepCopy() // first, since rest.CopyConfig writes to it
+	own := rest.CopyConfig(&shallow)
+	own.Impersonate.Groups, own.Impersonate.Extra = slices.Clone(cfg.Impersonate.Groups), maps.Clone(cfg.Impersonate.Extra)
+	return own
+}
 
 // Go has Run call f in a goroutine of its own, on every replica, with a context
 // that ends at shutdown. If f returns an error or panics before then, the manager

@@ -22,10 +22,13 @@ import (
 // lost its Lease. A write of the pass's own object, [Pass.Checkpoint] included,
 // changes that object, so no other goroutine may use it meanwhile.
 type Pass struct {
+	lender
 	pass *pass.Pass
 }
 
-func (p *Pass) reader() *access.Client { return p.pass.Client }
+func newPass(p *pass.Pass) *Pass { return &Pass{access.Lend(p.Client), p} }
+
+func (p *Pass) reader() *access.Client { return access.Borrow(p) }
 
 // Create is [Client.Create]. To make obj a child, call [Pass.Own] first.
 func (p *Pass) Create(ctx context.Context, obj Object, opts ...WriteOption) error {

@@ -19,6 +19,9 @@ type Reader interface {
 	reader() *access.Client
 }
 
+// lender is embedded in each Reader, under this unexported name, for package ctrlclient to find.
+type lender = access.Lender
+
 var errNoReader = errors.New("the Reader is nil; pass the *Pass, or Manager.Client()")
 
 // Get returns the object of type T at key. If there is none, the error satisfies
