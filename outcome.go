@@ -55,6 +55,7 @@ func RetryAfter(err error, d time.Duration) error {
 //	ChildTerminating, ChildRunning      from Ensure
 //	ChildNotReady, ChildFailed          from ChildReady
 //	Forbidden, KindNotInstalled         from a read or a write
+//	KindUnavailable                     from a read of a kind that cannot be listed
 //	NamespaceNotFound,
 //	NamespaceTerminating, Conflict      from a write
 //	Skipped                             Skip

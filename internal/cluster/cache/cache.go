@@ -71,10 +71,13 @@ func (c *Cache) Start() {
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 }
 
-// Stop ends every watch, held or not, and waits for it. A read that is under way can finish.
+// Stop ends every watch, held or not, and waits for it. A read that waits for a store fails,
+// never as a NotFound, and any other that is under way can finish.
 func (c *Cache) Stop() {
 	c.mu.Lock()
-	c.cancel()
+	if c.cancel != nil {
+		c.cancel()
+	}
 	for _, k := range c.allKindsLocked() {
 		k.stopTimersLocked()
 	}

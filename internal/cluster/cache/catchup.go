@@ -3,7 +3,6 @@ package cache
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/settle-k8s/settle/internal/backoff"
+	"github.com/settle-k8s/settle/internal/cluster/wait"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
 )
 
@@ -25,6 +25,8 @@ const (
 	smallStore        = 500
 	catchUpFetchers   = 8
 	maxCatchUpBackoff = 5 * time.Second
+	// catchUpPatience is how long reads wait for a catch-up whose attempts fail.
+	catchUpPatience = 3 * time.Second
 )
 
 // CatchUp makes every later read show all that anybody had written before the
@@ -47,7 +49,8 @@ type lag struct {
 	mu      sync.Mutex
 	changed chan struct{} // nil unless a catch-up is pending; closed after each attempt
 	again   bool          // another was asked for since the current one began
-	failure error         // of the latest attempt
+	began   time.Time
+	failure error // of the latest attempt
 }
 
 // begin asks for a catch-up, and reports whether the caller must start it.
@@ -55,7 +58,7 @@ func (l *lag) begin() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.again = l.changed != nil; !l.again {
-		l.changed = make(chan struct{})
+		l.changed, l.began = make(chan struct{}), time.Now()
 	}
 	return !l.again
 }
@@ -73,30 +76,33 @@ func (l *lag) attempted(err error) (done bool) {
 }
 
 func (p *partition) awaitCatchUp(ctx context.Context) error {
-	for {
+	for first := true; ; first = false {
 		p.lag.mu.Lock()
-		changed, failure := p.lag.changed, p.lag.failure
+		changed, began, failure := p.lag.changed, p.lag.began, p.lag.failure
 		p.lag.mu.Unlock()
 		if changed == nil {
 			return nil
 		}
-		if !apierrors.IsForbidden(failure) { // waiting does not help with that
+		if failure == nil || time.Since(began) < catchUpPatience && !apierrors.IsForbidden(failure) {
+			if first {
+				defer wait.ForCache(ctx, began)()
+			}
 			select {
 			case <-changed:
 				continue
 			case <-p.ctx.Done():
-				return errStopped
+				failure = errStopped
 			case <-ctx.Done():
 				failure = errors.Join(context.Cause(ctx), failure)
 			}
 		}
-		return fmt.Errorf("waiting for %s to catch up after a change of Lease: %w", p.kind.gvk.Kind, failure)
+		return unreadable("waiting for %s to catch up after a change of Lease: %w", p.kind.gvk.Kind, failure)
 	}
 }
 
 func (p *partition) catchUp(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; {
-		err := p.reach(ctx)
+		err := p.kind.cache.unserved(p.kind.gvk, p.reach(ctx))
 		if p.lag.attempted(err) {
 			p.kind.cache.Recovered(p.kind.gvk)
 			return

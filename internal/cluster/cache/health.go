@@ -3,6 +3,7 @@ package cache
 import (
 	"errors"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -10,11 +11,13 @@ import (
 
 var (
 	errFirstList = errors.New("the first list has not ended")
-	errStopped   = errors.New("the manager has stopped")
+	errStopped   = errors.New("its watch has stopped")
 )
 
 // health is the state of one watch, or of discovery. The zero value awaits its first result.
 type health struct {
+	began time.Time // never changes
+
 	mu      sync.Mutex
 	synced  bool
 	err     error // of the latest attempt
@@ -53,8 +56,6 @@ func (h *health) readable() (changed <-chan struct{}, err error) {
 func (h *health) refusal() error {
 	switch {
 	case h.err == nil && !h.synced:
-		return errFirstList
-	case !h.synced && apierrors.IsTooManyRequests(h.err): // the server's own cache is still filling
 		return errFirstList
 	case !h.synced:
 		return h.err

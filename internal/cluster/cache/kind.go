@@ -3,12 +3,10 @@ package cache
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/settle-k8s/settle/internal/backoff"
@@ -40,6 +38,7 @@ type kind struct {
 func (c *Cache) startKindLocked(gvk schema.GroupVersionKind) *kind {
 	k := &kind{cache: c, gvk: gvk, scope: c.Scope(gvk.GroupKind()), holds: map[string]*hold{}, partitions: map[string]*partition{}}
 	k.ctx, k.cancel = context.WithCancelCause(c.ctx)
+	k.discovery.began = time.Now()
 	c.kinds[gvk.GroupKind()] = append(c.kinds[gvk.GroupKind()], k)
 	c.watches.Go(k.discover)
 	return k
@@ -160,28 +159,4 @@ func (k *kind) reportStopped(ctx context.Context, h *health) {
 	if unreadable != nil && failure != nil && errors.Is(context.Cause(ctx), errIdle) {
 		k.cache.Recovered(k.gvk)
 	}
-}
-
-// await returns nil once h allows reads, and an error if waiting would not help.
-func (k *kind) await(ctx context.Context, h *health) error {
-	for {
-		changed, err := h.readable()
-		if err == nil {
-			return nil
-		}
-		// A kind that was installed a moment ago only awaits its watch's next attempt.
-		if !errors.Is(err, errFirstList) && (!meta.IsNoMatchError(err) || !k.served(ctx)) {
-			return fmt.Errorf("reading %s: %w", k.gvk.Kind, err)
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return fmt.Errorf("waiting for the first list of %s: %w", k.gvk.Kind, context.Cause(ctx))
-		}
-	}
-}
-
-func (k *kind) served(ctx context.Context) bool {
-	_, err := k.cache.Client.Resolve(ctx, k.gvk)
-	return err == nil
 }

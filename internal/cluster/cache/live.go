@@ -17,14 +17,14 @@ import (
 // getLive asks the server, and passes the answer on to the stores, so that a
 // later cached read does not go back in time. l may be nil.
 func (c *Cache) getLive(ctx context.Context, r Read, key types.NamespacedName, l *lookup) (runtime.Object, error) {
+	if err := l.track(ctx); err != nil {
+		return nil, err
+	}
 	resource, err := c.Client.Resolve(ctx, r.Kind)
 	if err != nil {
 		return nil, err
 	}
 	if key, err = Locate(resource, key); err != nil {
-		return nil, err
-	}
-	if err := l.track(ctx); err != nil {
 		return nil, err
 	}
 	obj, err := c.fetch(ctx, resource, key, r.Subresource, r.Whole)
@@ -49,15 +49,10 @@ func (c *Cache) fetch(ctx context.Context, resource wire.Resource, key types.Nam
 		req.Format = c.formatOrJSON(resource.Kind, whole)
 	}
 	reply, err := c.Client.Do(ctx, req)
-	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && subresource == "" && !namesObject(refusal, key.Name) {
+	if subresource == "" && isUnknownPath(err) {
 		err = c.unserved(resource.Kind, err)
 	}
 	return reply.Object, err
-}
-
-func namesObject(refusal *apierrors.StatusError, name string) bool {
-	details := refusal.ErrStatus.Details
-	return details != nil && details.Name == name && !apierrors.IsUnexpectedServerError(refusal)
 }
 
 // unserved keeps a 404 for the resource itself from reading as a missing object.
@@ -71,15 +66,15 @@ func (c *Cache) unserved(gvk schema.GroupVersionKind, err error) error {
 
 // listLive lists into a store of its own, so that live and cached lists mean the same. l may be nil.
 func (c *Cache) listLive(ctx context.Context, r Read, q store.Query, l *lookup) (*store.Store, store.Query, error) {
+	if err := l.track(ctx); err != nil {
+		return nil, q, err
+	}
 	resource, err := c.Client.Resolve(ctx, r.Kind)
 	if err != nil {
 		return nil, q, err
 	}
 	if !resource.Namespaced {
 		q.Namespace = ""
-	}
-	if err := l.track(ctx); err != nil {
-		return nil, q, err
 	}
 	selection := wire.Selection{Resource: resource, Format: c.formatOrJSON(r.Kind, r.Whole)}
 	if q.Labels != nil {

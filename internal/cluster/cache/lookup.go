@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/cluster/store"
+	"github.com/settle-k8s/settle/internal/cluster/wait"
 )
 
 // A lookup is one read's access to the stores, and the only way to it.
@@ -66,6 +67,9 @@ func (l *lookup) saw(positions ...Position) {
 // readable waits until the partitions that the read covers can be read, or cannot.
 func (l *lookup) readable(ctx context.Context) ([]*partition, error) {
 	k := l.hold.kind
+	if l.Self && k.clusterWide() { // every key of the controller needs this store, so none could run instead
+		ctx = wait.With(ctx, nil)
+	}
 	if err := k.await(ctx, &k.discovery); err != nil {
 		return nil, err
 	}

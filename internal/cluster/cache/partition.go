@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
@@ -36,6 +37,7 @@ func newPartitionLocked(k *kind, namespace string) *partition {
 	c := k.cache
 	p := &partition{kind: k, doubts: map[types.NamespacedName]uint64{}}
 	p.ctx, p.cancel = context.WithCancelCause(k.ctx)
+	p.health.began = time.Now()
 	p.Selection = wire.Selection{Resource: *k.resource.Load(), Namespace: namespace, Format: c.Format(k.gvk)}
 	if k.scope.Labels != nil {
 		p.Labels = k.scope.Labels.String()

@@ -88,7 +88,7 @@ func newSeeded(cfg Config, seed uint64) *Reflector {
 	return &Reflector{
 		cfg:       cfg,
 		log:       log,
-		selection: wire.Selection{Namespace: cfg.Namespace, Labels: cfg.Labels, Fields: cfg.Fields, Format: cfg.Format},
+		selection: wire.Selection{Namespace: cfg.Namespace, Labels: cfg.Labels, Fields: cfg.Fields, Format: cfg.Format, FailFast: true},
 		health:    health{log: log, report: cfg.Health},
 		jitter:    rand.New(rand.NewPCG(seed, 0)),
 	}

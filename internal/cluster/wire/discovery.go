@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/settle-k8s/settle/internal/cluster/wait"
 )
 
 // discoveryCache holds what the server said of each group-version asked about.
@@ -165,6 +167,7 @@ func (cache *discoveryCache) leave(gv schema.GroupVersion, d *discovered) {
 func (c *Client) refreshLocked(ctx context.Context, gv schema.GroupVersion, d *discovered) {
 	if inFlight := d.inFlight; inFlight != nil {
 		c.discovery.unlocked(func() {
+			defer wait.ForReply(ctx)()
 			select {
 			case <-inFlight:
 			case <-ctx.Done():

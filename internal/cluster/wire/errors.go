@@ -14,6 +14,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -27,6 +28,14 @@ func OutcomeUnknown(err error) bool {
 		return status.ErrStatus.Code >= 500 && !IsTooLarge(err) || status.ErrStatus.Code == http.StatusRequestTimeout
 	}
 	return IsUnreadable(err)
+}
+
+// IsRequestFailure reports whether err is about the server or the way to it, and not about the caller's arguments.
+func IsRequestFailure(err error) bool {
+	_, unanswered := errors.AsType[*connectionError](err)
+	_, refused := errors.AsType[*apierrors.StatusError](err)
+	_, limited := errors.AsType[*limitError](err)
+	return unanswered || refused || limited || IsUnreadable(err) || meta.IsNoMatchError(err) || errors.Is(err, context.DeadlineExceeded)
 }
 
 // IsUnreadable reports whether err is about a reply that arrived but is malformed or too large.
@@ -93,6 +102,15 @@ func (e *replyError) Unwrap() error { return e.err }
 
 func (e *replyError) Error() string {
 	return fmt.Sprintf("cannot read the reply from %s: %v", e.server.Redacted(), e.err)
+}
+
+// A limitError is a request that the client's own rate limit kept back.
+type limitError struct{ err error }
+
+func (e *limitError) Unwrap() error { return e.err }
+
+func (e *limitError) Error() string {
+	return "waiting for the client's rate limit (QPS in its rest.Config): " + e.err.Error()
 }
 
 // connectionProgress records how far a request got.

@@ -19,6 +19,9 @@ type Selection struct {
 	Namespace      string // empty: all. Ignored for a cluster-scoped resource.
 	Labels, Fields string // selectors
 	Format         Format
+
+	// FailFast leaves it to the caller to wait out a Retry-After on a list's first page.
+	FailFast bool
 }
 
 // callOver returns a GET of the selection. as is asMetadata or asMetadataList.
@@ -46,6 +49,7 @@ func (c *Client) List(ctx context.Context, s Selection, each func(Object) error)
 		return "", err
 	}
 	call.query.Set("limit", pageSize)
+	call.noRetry = s.FailFast
 	var buf []byte
 	for {
 		page, err := c.readPage(ctx, call, &buf, each)
@@ -62,12 +66,13 @@ func (c *Client) List(ctx context.Context, s Selection, each func(Object) error)
 			return "", &replyError{server: &c.base, err: errors.New("a page of the list names itself as the next")}
 		}
 		call.query.Set("continue", page.Continue)
+		call.noRetry = false
 	}
 }
 
 // Version returns the resourceVersion at which the server stands for a
 // selection, from a consistent list of one object's metadata. Watches wait for
-// it, so like them it is never throttled.
+// it, so like them it is neither throttled nor retried.
 func (c *Client) Version(ctx context.Context, s Selection) (string, error) {
 	// Labels would make the server search for a match. Fields stay: RBAC may allow only one name.
 	s.Labels, s.Format = "", Format{Protobuf: true, MetadataOnly: true}
@@ -76,7 +81,7 @@ func (c *Client) Version(ctx context.Context, s Selection) (string, error) {
 		return "", err
 	}
 	call.query.Set("limit", "1")
-	call.unthrottled = true
+	call.unthrottled, call.noRetry = true, true
 	page, err := c.readPage(ctx, call, new([]byte), func(Object) error { return nil })
 	if err != nil {
 		return "", err

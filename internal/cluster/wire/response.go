@@ -21,6 +21,7 @@ type response struct {
 	length int64 // -1: unknown
 	body   io.ReadCloser
 	server *url.URL
+	closed func() // may be nil
 
 	ctx        context.Context
 	cancel     context.CancelCauseFunc
@@ -69,6 +70,10 @@ func (r *response) close() {
 		_ = r.body.Close()
 	}
 	r.cancel(nil)
+	if closed := r.closed; closed != nil {
+		r.closed = nil
+		closed()
+	}
 }
 
 func stopTimer(t *time.Timer) {

@@ -11,6 +11,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/settle-k8s/settle/internal/cluster/wait"
 )
 
 const (
@@ -41,10 +43,21 @@ type call struct {
 
 // send returns a 2xx response, which the caller closes, or an error.
 func (c *Client) send(ctx context.Context, call call) (*response, error) {
+	if err := c.admit(ctx, call); err != nil {
+		return nil, err
+	}
+	done := wait.ForReply(ctx) // not before: more requests would only lengthen the rate limit's queue
+	resp, err := c.sendAdmitted(ctx, call)
+	if err != nil {
+		done()
+		return nil, err
+	}
+	resp.closed = done
+	return resp, nil
+}
+
+func (c *Client) sendAdmitted(ctx context.Context, call call) (*response, error) {
 	for attempt := 1; ; attempt++ {
-		if err := c.admit(ctx, call); err != nil {
-			return nil, err
-		}
 		resp, err := c.attempt(ctx, call)
 		if err != nil {
 			return nil, err
@@ -54,14 +67,17 @@ func (c *Client) send(ctx context.Context, call call) (*response, error) {
 		}
 		refusal := resp.refusal(call)
 		resp.close()
-		wait, ok := call.retryAfter(refusal)
-		if !ok || attempt == maxAttempts || !timeFor(ctx, wait) {
+		pause, ok := call.retryAfter(refusal)
+		if !ok || attempt == maxAttempts || !timeFor(ctx, pause) {
 			return nil, refusal
 		}
 		select {
-		case <-time.After(wait):
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return nil, fmt.Errorf("%w while waiting to retry after: %w", ctx.Err(), refusal)
+		}
+		if err := c.admit(ctx, call); err != nil {
+			return nil, err
 		}
 	}
 }
@@ -70,7 +86,7 @@ func (c *Client) send(ctx context.Context, call call) (*response, error) {
 func (c *Client) admit(ctx context.Context, call call) error {
 	if c.limiter != nil && !call.unthrottled {
 		if err := c.limiter.Wait(ctx); err != nil {
-			return fmt.Errorf("waiting for the client's rate limit (QPS in its rest.Config): %w", err)
+			return &limitError{err}
 		}
 	}
 	if call.guard != nil {
@@ -82,9 +98,9 @@ func (c *Client) admit(ctx context.Context, call call) error {
 }
 
 func (call call) retryAfter(refusal *apierrors.StatusError) (time.Duration, bool) {
-	code, wait := refusal.ErrStatus.Code, RetryAfter(refusal)
+	code, pause := refusal.ErrStatus.Code, RetryAfter(refusal)
 	safe := code == http.StatusTooManyRequests || code >= 500 && call.method == http.MethodGet && !IsVersionTooLarge(refusal)
-	return wait, safe && !call.noRetry && wait > 0 && wait <= maxRetryAfter
+	return pause, safe && !call.noRetry && pause > 0 && pause <= maxRetryAfter
 }
 
 func timeFor(ctx context.Context, d time.Duration) bool {

@@ -16,7 +16,7 @@ import (
 func (r *Runner) Summary() (c explain.Controller, diagnoses []explain.Diagnosis) {
 	queue := r.queue.Stats()
 	c = explain.Controller{
-		Name: r.Name, Kind: r.Kind.Kind, Workers: r.workers, Running: []explain.Running{},
+		Name: r.Name, Kind: r.Kind.Kind, Workers: cap(r.pool.slots), Running: []explain.Running{},
 		Fresh: queue.Fresh, Background: queue.Background, Adds: queue.Adds, Passes: r.passes.Load(),
 	}
 	for key, since := range queue.Running {
@@ -36,7 +36,9 @@ func (r *Runner) Running() (passes []string) {
 }
 
 // Stuck returns a number of passes that are certain to have been given up on.
-func (r *Runner) Stuck() int { return max(len(r.queue.Stats().Running)-r.workers, 0) }
+func (r *Runner) Stuck() int {
+	return max(len(r.queue.Stats().Running)-cap(r.pool.slots)-int(r.pool.suspended.Load()), 0)
+}
 
 // Story tells of the object of kind at key, if kind names the runner or its objects.
 func (r *Runner) Story(ctx context.Context, kind string, key object.Key) (_ explain.Story, ok bool, _ error) {

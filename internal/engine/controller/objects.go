@@ -40,7 +40,7 @@ func NewController(shared Shared, c Controller) (*Runner, error) {
 		return nil, err
 	}
 	l := c.Lifecycle
-	r.job, r.workers = objectsJob{r, l}, cmp.Or(c.Workers, defaultWorkers)
+	r.job, r.pool = objectsJob{r, l}, newPool(r.queue, cmp.Or(c.Workers, defaultWorkers))
 	l.Wake, l.Parent.Skipped = r.Wake, func() { r.metrics.SkippedWrites.Inc() }
 	if c.Filter != nil {
 		r.filter = r.newSelfMapper(l.Like, c.Filter)

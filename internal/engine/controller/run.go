@@ -46,6 +46,7 @@ func (r *Runner) run(ctx context.Context, key object.Key, waited time.Duration, 
 		v = p.Judge(err)
 	}
 	p.End()
+	v = p.RetryReads(v)
 	p.Review(ctx, v)
 	endSpan(span, v)
 

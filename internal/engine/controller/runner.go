@@ -86,7 +86,7 @@ type Runner struct {
 	elector *lease.Elector // nil if its passes need no Lease
 	tracer  trace.Tracer
 	metrics *metrics.Controller
-	workers int
+	pool    *pool
 	mappers []*eventMapper // for Watches
 	filter  *eventMapper   // for changes to a key's own object; may be nil
 
@@ -153,13 +153,7 @@ func (r *Runner) Start(ctx context.Context, group *WorkerGroup) {
 			group.Go("", func() { m.work(ctx) })
 		}
 	}
-	for range r.workers {
-		group.Go("", func() {
-			for key, waited, ok := r.queue.Get(); ok; key, waited, ok = r.queue.Get() {
-				r.run(ctx, key, waited, group)
-			}
-		})
-	}
+	r.pool.start(ctx, group, func(ctx context.Context, key object.Key, waited time.Duration) { r.run(ctx, key, waited, group) })
 }
 
 // Stop lets the workers end once their passes have.

@@ -30,7 +30,7 @@ func NewTask(shared Shared, t Task) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.job, r.workers, r.ReadOnly = taskJob{r, t.Run}, 1, t.EveryReplica
+	r.job, r.pool, r.ReadOnly = taskJob{r, t.Run}, newPool(r.queue, 1), t.EveryReplica
 	return r, nil
 }
 

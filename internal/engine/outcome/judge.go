@@ -25,6 +25,7 @@ const (
 type History struct {
 	Failures  int // passes in a row that were retried by backoff
 	Conflicts int // passes in a row that ended in a conflict
+	Rereads   int // passes in a row that were retried only for a read whose failure they tolerated
 }
 
 // A Verdict is what follows from one pass.
@@ -77,6 +78,8 @@ func (j judge) verdict(err error) Verdict {
 		return j.failure(Blocked, "KindNotInstalled")
 	case *apierrors.StatusError:
 		return j.refusal(err)
+	case interface{ BlockedReason() string }:
+		return j.failure(Blocked, err.BlockedReason())
 	case interface{ Reason() string }:
 		return j.failure(Degraded, err.Reason())
 	case interface{ Unwrap() []error }:

@@ -41,6 +41,8 @@ func (p *Pass) Found(read *access.Read, obj object.Object) {
 // EndRead records the read.
 func (p *Pass) EndRead(read *access.Read) {
 	switch {
+	case read.Err != nil && read.Tracker != nil:
+		p.noteTrackedFailure(read.Kind, read.Err)
 	case read.Err != nil:
 		p.noteFailure(read.Kind, read.Err)
 	case !read.IsList && read.Found == 0:

@@ -108,6 +108,7 @@ type Pass struct {
 	recheck time.Time // zero if none was asked for
 	ready   *metav1.Condition
 	failed  failedRead // the last read that failed
+	reread  bool       // a tracked read failed in a way whose end no watch will report
 	missing failedRead // the last get that found nothing
 }
 
@@ -126,7 +127,7 @@ func (p *Pass) Load(obj *primary.Object, firstUID types.UID, parent *children.Pa
 	p.secrets.Add(obj.Read)
 	p.Children = parent.Begin(children.Pass{
 		Client: p.Client, Primary: obj, FirstUID: firstUID, Run: p.Run, Trace: p.Trace, Memory: &p.Memory.Children,
-		Warn: p.Warn, Unreadable: p.noteFailure,
+		Warn: p.Warn, Unreadable: p.noteTrackedFailure,
 	})
 }
 

@@ -1,11 +1,13 @@
 package pass
 
 import (
+	"errors"
 	"log/slog"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/settle-k8s/settle/internal/cluster/object"
+	"github.com/settle-k8s/settle/internal/cluster/wait"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/status"
 	"github.com/settle-k8s/settle/internal/observe/explain"
@@ -46,7 +48,11 @@ func (p *Pass) Mask(reason, message string) (string, string) {
 // Judge returns the verdict on a result of the pass, and logs it.
 func (p *Pass) Judge(result error) outcome.Verdict {
 	if cause := p.interruption(); result != nil && cause != nil { // no failure of the object's, and not ours to retry
-		p.Logger().Info("The pass was interrupted", "cause", cause)
+		level := slog.LevelInfo
+		if errors.Is(cause, wait.ErrPostponed) { // as thousands may be while one kind is listed
+			level = slog.LevelDebug
+		}
+		p.Logger().Log(p.outer, level, "The pass was interrupted", "cause", cause)
 		result = outcome.Declare(outcome.Skipped, "Interrupted", "%v", cause)
 	}
 	v := outcome.Judge(result, p.Memory.History, p.Controller.MaxBackoff)

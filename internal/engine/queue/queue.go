@@ -136,6 +136,13 @@ func (q *Queue[K]) Close() {
 	q.ready.Broadcast()
 }
 
+// Waiting returns how many keys could run now.
+func (q *Queue[K]) Waiting() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.lanes[Fresh].Len() + q.lanes[Background].Len()
+}
+
 // Stats is a queue at one moment.
 type Stats[K comparable] struct {
 	Fresh, Background int                 // keys waiting in each lane
