@@ -58,6 +58,10 @@ func TestDifferential(t *testing.T) {
 	}
 	t.Run("discovery", func(t *testing.T) { compareDiscovery(t, real, startTwin(t).Config()) })
 
+	for seed := *firstSeed; seed < *firstSeed+max(1, *seedCount/5); seed++ {
+		t.Run(fmt.Sprint("rights/", seed), func(t *testing.T) { compareRights(t, real, seed) })
+	}
+
 	recorded := map[uint64][]string{}
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
 		t.Run(fmt.Sprint("requests/", seed), func(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/sim/simulator/kinds"
+	"github.com/settle-k8s/settle/internal/sim/simulator/rbac"
 )
 
 // An exchange is one request and its response.
@@ -20,6 +21,7 @@ type exchange struct {
 	req   *http.Request
 	query url.Values
 	body  []byte
+	user  rbac.User // whose rights apply
 
 	kind        *kinds.Kind
 	key         types.NamespacedName
@@ -35,7 +37,10 @@ const parameters = `allowWatchBookmarks continue dryRun fieldManager fieldSelect
 	labelSelector limit orphanDependents pretty propagationPolicy resourceVersion resourceVersionMatch
 	sendInitialEvents shardSelector timeout timeoutSeconds watch`
 
-func (x *exchange) serve() error {
+func (x *exchange) serve(caller rbac.User) (err error) {
+	if x.user, err = x.authorizer.ActingUser(caller, x.req.Header); err != nil {
+		return err
+	}
 	if len(x.body) > maxBody {
 		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", maxBody))
 	}
@@ -86,10 +91,16 @@ func (x *exchange) serve() error {
 	return apierrors.NewMethodNotSupported(x.kind.Resource(), method)
 }
 
-// resolve reads [namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]].
+// resolve reads [namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]], and authorizes the request before it looks for the resource.
 func (x *exchange) resolve(gv schema.GroupVersion, path []string) error {
 	if path[0] == "namespaces" && len(path) > 2 && path[2] != kinds.Status && path[2] != kinds.Finalize {
 		x.key.Namespace, path = path[1], path[2:]
+	}
+	if len(path) > 1 {
+		x.key.Name, x.subresource = path[1], strings.Join(path[2:], "/")
+	}
+	if err := x.authorizer.Authorize(x.user, x.action(gv.Group, path[0])); err != nil {
+		return err
 	}
 	x.kind = x.registry.Find(func(k *kinds.Kind) bool { return k.Plural == path[0] && k.GroupVersion() == gv })
 	if x.kind == nil {
@@ -97,9 +108,6 @@ func (x *exchange) resolve(gv schema.GroupVersion, path []string) error {
 	}
 	if x.kind.Is(kinds.NeedsWebhook) {
 		return kinds.Unsupported("conversion webhooks, so it serves %s only in %s, the storage version", x.kind.Resource(), x.kind.Storage.Version)
-	}
-	if len(path) > 1 {
-		x.key.Name, x.subresource = path[1], strings.Join(path[2:], "/")
 	}
 	if clusterScoped := x.kind.Is(kinds.ClusterScoped); clusterScoped && x.key.Namespace != "" || !clusterScoped && x.key.Namespace == "" && x.key.Name != "" {
 		return noSuchPath()

@@ -8,7 +8,9 @@ package simulator
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -20,6 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/settle-k8s/settle/internal/sim/simulator/kinds"
+	"github.com/settle-k8s/settle/internal/sim/simulator/rbac"
 	"github.com/settle-k8s/settle/internal/sim/simulator/registry"
 	"github.com/settle-k8s/settle/internal/sim/simulator/standins"
 )
@@ -29,6 +32,9 @@ type Options struct {
 	// Seed decides UIDs and generated names. Under one seed, an object gets
 	// the same ones whatever else was created before it.
 	Seed uint64
+	// Name tells apart servers that share a seed. The UID of kube-system, which
+	// identifies a cluster, follows from the two, and is random if neither is set.
+	Name string
 	// WithoutControllers turns off stand-ins, named as in kube-controller-manager's
 	// --controllers flag. "kubelet" is the one that schedules and runs Pods.
 	WithoutControllers []string
@@ -43,6 +49,7 @@ type CRDCache struct{ compiler kinds.Compiler }
 // A Server is one simulated cluster. It is safe for concurrent use.
 type Server struct {
 	registry    *registry.Registry
+	authorizer  rbac.Authorizer
 	controllers *standins.Controllers
 	running     context.Context
 	stop        context.CancelFunc
@@ -58,11 +65,16 @@ type Server struct {
 func New(opts Options) (*Server, error) {
 	s := &Server{stopped: make(chan struct{})}
 	var err error
-	if s.registry, err = registry.New(opts.Seed, &cmp.Or(opts.CRDs, &CRDCache{}).compiler, s.committed); err != nil {
+	if s.registry, err = registry.New(&cmp.Or(opts.CRDs, &CRDCache{}).compiler, s.committed); err != nil {
 		return nil, err
 	}
 	if s.controllers, err = standins.New(s.registry, opts.WithoutControllers); err != nil {
 		return nil, err
+	}
+	s.authorizer = rbac.Authorizer{Registry: s.registry}
+	seed := fmt.Sprint(opts.Seed, opts.Name)
+	if s.registry.Seed(seed); opts.Seed == 0 && opts.Name == "" {
+		s.registry.Seed(rand.Text())
 	}
 	w := registry.Write{Kind: s.registry.Builtin(corev1.GroupName, "namespaces"), Manager: "kube-apiserver"}
 	for _, name := range []string{metav1.NamespaceDefault, corev1.NamespaceNodeLease, metav1.NamespacePublic, metav1.NamespaceSystem} {
@@ -72,6 +84,7 @@ func New(opts Options) (*Server, error) {
 			return nil, err
 		}
 	}
+	s.registry.Seed(seed)
 	s.running, s.stop = context.WithCancel(context.Background())
 	go func() {
 		defer close(s.stopped)
@@ -80,9 +93,11 @@ func New(opts Options) (*Server, error) {
 	return s, nil
 }
 
-// Config returns a new configuration, with no rate limit, whose Transport leads to s.
+const host = "simulator.invalid"
+
+// Config returns a new configuration for an administrator, with no rate limit, whose Transport leads to s.
 func (s *Server) Config() *rest.Config {
-	return &rest.Config{Host: "http://simulator.invalid", Transport: transport{s}, QPS: -1}
+	return &rest.Config{Host: "http://" + host, Transport: transport{s, rbac.Administrator()}, QPS: -1}
 }
 
 // Close ends the stand-ins and every watch. Later requests fail.

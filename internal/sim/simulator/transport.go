@@ -13,12 +13,16 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/settle-k8s/settle/internal/sim/simulator/kinds"
+	"github.com/settle-k8s/settle/internal/sim/simulator/rbac"
 )
 
 const maxBody = 3 << 20
 
 // transport answers each request on the caller's goroutine.
-type transport struct{ server *Server }
+type transport struct {
+	server *Server
+	caller rbac.User
+}
 
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	x := &exchange{Server: t.server, req: req, query: req.URL.Query(), header: http.Header{}}
@@ -35,7 +39,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if t.server.running.Err() != nil {
 		return nil, errClosed
 	}
-	if err := x.serve(); err != nil {
+	if err := x.serve(t.caller); err != nil {
 		if errors.Is(err, req.Context().Err()) {
 			return nil, err
 		}

@@ -29,6 +29,7 @@ func (x *exchange) target() registry.Write {
 		Subresource: x.subresource,
 		Manager:     manager[:min(len(manager), validation.FieldManagerMaxLength)],
 		DryRun:      x.query.Has("dryRun"),
+		Authorize:   x.authorizeObject,
 	}
 }
 

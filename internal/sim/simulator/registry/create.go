@@ -21,6 +21,8 @@ type Write struct {
 	Subresource string
 	Manager     string
 	DryRun      bool
+	// Authorize, if set, may refuse the object that is to replace old, which is nil for a new one.
+	Authorize func(obj, old kinds.Object) error
 }
 
 // Create stores a new object, and takes ownership of obj.
@@ -116,6 +118,11 @@ func (w Write) track(k *kinds.Kind, live, obj kinds.Object) kinds.Object {
 }
 
 func (w Write) validate(obj, old kinds.Object) error {
+	if w.Authorize != nil {
+		if err := w.Authorize(obj, old); err != nil {
+			return err
+		}
+	}
 	if errs := w.Kind.Validate(obj, old, w.Subresource); len(errs) > 0 {
 		return apierrors.NewInvalid(w.Kind.GroupKind(), obj.GetName(), errs)
 	}

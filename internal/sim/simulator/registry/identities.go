@@ -13,12 +13,15 @@ import (
 // the name asked for and on how often that was used, but not on other objects.
 // So two runs that create the same things in another order agree on them.
 type identities struct {
-	seed uint64
+	seed string
 	used map[string]uint64
 }
 
+// Seed decides the UIDs and generated names from now on. It counts as a write.
+func (r *Registry) Seed(seed string) { r.identities.seed = seed }
+
 func (ids identities) draw(name string, attempt int) [sha256.Size]byte {
-	return sha256.Sum256(fmt.Appendf(nil, "%d %s %d %d", ids.seed, name, ids.used[name], attempt))
+	return sha256.Sum256(fmt.Appendf(nil, "%s %s %d %d", ids.seed, name, ids.used[name], attempt))
 }
 
 func requestedName(k *kinds.Kind, namespace, name string) string {

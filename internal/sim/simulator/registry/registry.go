@@ -70,7 +70,7 @@ type Change struct {
 
 // New returns a Registry with no objects. It calls onChange after each write,
 // before the next can begin.
-func New(seed uint64, compiler *kinds.Compiler, onChange func(Change)) (*Registry, error) {
+func New(compiler *kinds.Compiler, onChange func(Change)) (*Registry, error) {
 	catalog, err := kinds.Builtin()
 	if err != nil {
 		return nil, err
@@ -80,7 +80,7 @@ func New(seed uint64, compiler *kinds.Compiler, onChange func(Change)) (*Registr
 		compiler:   compiler,
 		onChange:   onChange,
 		writer:     make(chan struct{}, 1),
-		identities: identities{seed: seed, used: map[string]uint64{}},
+		identities: identities{used: map[string]uint64{}},
 		revision:   firstRevision,
 		tables:     map[schema.GroupResource]*table{},
 	}
@@ -152,6 +152,21 @@ func (r *Registry) Builtin(group, resource string) *kinds.Kind {
 		}
 	}
 	return nil
+}
+
+// ListOf returns the objects of a built-in kind whose type is T, by namespace and name.
+func ListOf[T kinds.Object](r *Registry, k *kinds.Kind) []T {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	records := r.tables[k.Storage.GroupResource()].records
+	objects := make([]T, 0, len(records))
+	for _, rec := range records {
+		objects = append(objects, rec.object.(T))
+	}
+	slices.SortFunc(objects, func(a, b T) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	return objects
 }
 
 // An Entry is a stored object, with the Kind of its storage version.

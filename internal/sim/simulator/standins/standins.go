@@ -178,12 +178,7 @@ func (c *Controllers) isFailing(kind, namespace, name string) bool {
 // list returns a built-in kind and its objects, whose type is T.
 func list[T kinds.Object](c *Controllers, group, resource string) (*kinds.Kind, []T) {
 	k := c.registry.Builtin(group, resource)
-	page, _ := c.registry.List(registry.Selection{Kind: k}, registry.Paging{})
-	objects := make([]T, len(page.Items))
-	for i, item := range page.Items {
-		objects[i] = item.(T)
-	}
-	return k, objects
+	return k, registry.ListOf[T](c.registry, k)
 }
 
 // change lets edit change a copy of obj as it is now, and writes that if it differs.
