@@ -74,7 +74,13 @@ func (a API) fullGroup(p *project.Project) string {
 // shortGroup also takes the group in full.
 func (a API) shortGroup(p *project.Project) string { return strings.TrimSuffix(a.Group, "."+p.Domain) }
 
-func (a API) plural() string { return cmp.Or(a.Plural, flect.Pluralize(strings.ToLower(a.Kind))) }
+func (a API) plural() string {
+	plural := flect.Pluralize(strings.ToLower(a.Kind))
+	if plural != strings.ToLower(plural) { // flect repeats an acronym that it is not given in capitals, as in "dnsDNSes"
+		plural = strings.ToLower(flect.Pluralize(strings.ToUpper(a.Kind)))
+	}
+	return cmp.Or(a.Plural, plural)
+}
 
 // AddAPI plans a kind's types and a sample and, unless the kind has another version, its controller.
 // root is the import path of the project's directory.

@@ -196,3 +196,19 @@ func TestKindsAreFoundOrNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestAcronymsHavePlurals(t *testing.T) {
+	p := newProject(t)
+	for kind, want := range map[string]string{"DNS": "dnses", "Dns": "dnses", "API": "apis", "DNSRecord": "dnsrecords", "Policy": "policies"} {
+		if _, err := AddAPI(p, "example.com/shop", nil, api("net", "v1", kind)); err != nil || api("net", "v1", kind).plural() != want {
+			t.Errorf("%s: got %q and %v, want %q", kind, api("net", "v1", kind).plural(), err, want)
+		}
+	}
+	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	for i := range 26 * 26 * 26 {
+		kind := string([]byte{letters[i/26/26], letters[i/26%26], letters[i%26]})
+		if plural := api("net", "v1", kind).plural(); plural != strings.ToLower(plural) || len(plural) > len(kind)+3 {
+			t.Errorf("the plural of %s is %q", kind, plural)
+		}
+	}
+}
