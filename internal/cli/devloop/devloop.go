@@ -41,13 +41,15 @@ type Loop struct {
 }
 
 // Manifests returns what a local cluster needs of a project's base. That leaves out
-// the Deployment, whose Pods would look Ready and do nothing.
+// the Deployment, whose Pods would look Ready and do nothing, and the Prometheus operator's kinds.
 func Manifests(p *project.Project) ([]manifest.Object, error) {
 	objects, err := manifest.Read(p.Path(project.Base))
 	if err != nil {
 		return nil, fmt.Errorf(`%w; run "settle generate"`, err)
 	}
-	return slices.DeleteFunc(objects, func(o manifest.Object) bool { return o.GetKind() == "Deployment" }), nil
+	return slices.DeleteFunc(objects, func(o manifest.Object) bool {
+		return o.GetKind() == "Deployment" || o.GroupVersionKind().Group == generate.PrometheusGroup
+	}), nil
 }
 
 // Run returns when ctx has ended and the operator has stopped. A mistake in the

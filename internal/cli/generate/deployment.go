@@ -5,6 +5,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -15,14 +16,15 @@ import (
 const (
 	probePort, metricsPort, webhookPort = 8081, 8443, 9443
 	webhookPortName                     = "webhooks"
-	// unprivileged is the user and the group, whatever the image says.
-	unprivileged = 65532
+	metricsPortName                     = "metrics"
+	tmpVolume                           = "tmp"
+	nameLabel                           = "app.kubernetes.io/name"
 	// drainSeconds is how long a Pod goes on serving webhooks while its Service forgets it.
 	drainSeconds = 5
 )
 
 func podLabels(p *project.Project) map[string]string {
-	return map[string]string{"app.kubernetes.io/name": p.Name}
+	return map[string]string{nameLabel: p.Name}
 }
 
 func deployment(p *project.Project, w webhooks) *appsv1.Deployment {
@@ -38,9 +40,10 @@ func deployment(p *project.Project, w webhooks) *appsv1.Deployment {
 				Spec: corev1.PodSpec{
 					ServiceAccountName:            p.Name,
 					Containers:                    []corev1.Container{container(p, w)},
+					Volumes:                       []corev1.Volume{{Name: tmpVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
 					TerminationGracePeriodSeconds: new(int64(30 + drainSeconds)),
 					SecurityContext: &corev1.PodSecurityContext{
-						RunAsNonRoot: new(true), RunAsUser: new(int64(unprivileged)), RunAsGroup: new(int64(unprivileged)),
+						RunAsNonRoot:   new(true), // the image names the user, since OpenShift refuses a Pod that does
 						SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 					},
 					TopologySpreadConstraints: []corev1.TopologySpreadConstraint{{
@@ -48,6 +51,18 @@ func deployment(p *project.Project, w webhooks) *appsv1.Deployment {
 					}},
 				},
 			},
+		},
+	}
+}
+
+// budget has a drain take one replica at a time. It never holds one up for a Pod that is not ready.
+func budget(p *project.Project) *policyv1.PodDisruptionBudget {
+	return &policyv1.PodDisruptionBudget{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "policy/v1", Kind: "PodDisruptionBudget"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name, Labels: podLabels(p)},
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			Selector:       &metav1.LabelSelector{MatchLabels: podLabels(p)},
+			MaxUnavailable: new(intstr.FromInt32(1)), UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
 		},
 	}
 }
@@ -62,8 +77,9 @@ func container(p *project.Project, w webhooks) corev1.Container {
 			"--leader-elect", "--log-format=json", fmt.Sprint("--health-probe-bind-address=:", probePort),
 			fmt.Sprint("--metrics-bind-address=:", metricsPort), "--metrics-secure",
 		},
-		Ports:         []corev1.ContainerPort{{Name: "probes", ContainerPort: probePort}, {Name: "metrics", ContainerPort: metricsPort}},
+		Ports:         []corev1.ContainerPort{{Name: "probes", ContainerPort: probePort}, {Name: metricsPortName, ContainerPort: metricsPort}},
 		Env:           []corev1.EnvVar{{Name: "GOMEMLIMIT", Value: "230MiB"}},
+		VolumeMounts:  []corev1.VolumeMount{{Name: tmpVolume, MountPath: "/tmp"}},
 		LivenessProbe: probe("/healthz"), ReadinessProbe: probe("/readyz"),
 		Resources: corev1.ResourceRequirements{
 			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse("64Mi")},

@@ -23,6 +23,7 @@ const (
 	rbacFile       = "rbac.yaml"
 	webhooksFile   = "webhooks.yaml"
 	deploymentFile = "deployment.yaml"
+	monitoringFile = "monitoring.yaml"
 	referencesFile = ".kustomizeconfig.yaml" // hidden, so that nothing takes it for a manifest
 )
 
@@ -33,6 +34,8 @@ func CRDFile(group, plural string) string { return path.Join(crdDir, group+"_"+p
 type Output struct {
 	// Kinds are the project's own.
 	Kinds []Kind
+	// Parts are the objects in the manifests.
+	Parts Parts
 
 	project *project.Project
 	files   map[string][]byte // by path within the project, with slashes
@@ -58,15 +61,12 @@ func Run(ctx context.Context, p *project.Project) (*Output, error) {
 	if err != nil {
 		return nil, err
 	}
-	manifests := map[string][]runtime.Object{rbacFile: permissions(p, m.roles, m.kinds(), hooks), deploymentFile: {deployment(p, hooks)}}
-	if hooks.any() {
-		manifests[webhooksFile] = hooks.objects(p)
-	}
-	for _, crd := range m.crds {
-		manifests[CRDFile(crd.Spec.Group, crd.Spec.Names.Plural)] = []runtime.Object{crd}
+	parts, manifests, err := assemble(p, m, hooks)
+	if err != nil {
+		return nil, err
 	}
 
-	out := &Output{Kinds: m.kinds(), project: p, files: m.code, unused: m.codeless}
+	out := &Output{Kinds: m.kinds(), Parts: parts, project: p, files: m.code, unused: m.codeless}
 	fields := map[string]any{"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": slices.Sorted(maps.Keys(manifests))}
 	if hooks.skipsItself {
 		fields["configurations"], out.files[path.Join(project.Base, referencesFile)] = []string{referencesFile}, seal([]byte(references))
@@ -74,21 +74,30 @@ func Run(ctx context.Context, p *project.Project) (*Output, error) {
 	kustomization, err := yaml.Marshal(fields)
 	out.files[path.Join(project.Base, "kustomization.yaml")] = seal(kustomization)
 	for name, objects := range manifests {
-		text, encodeErr := encode(objects)
+		text, encodeErr := Encode(objects)
 		out.files[path.Join(project.Base, name)], err = seal(text), errors.Join(err, encodeErr)
 	}
 	return out, err
 }
 
-// encode leaves out status, and the zero values that Go's types would add.
-func encode(objects []runtime.Object) (text []byte, err error) {
+// Fields returns those of a manifest. It leaves out status, and the zero values that Go's types would add.
+func Fields(obj runtime.Object) (map[string]any, error) {
+	fields, err := intent.Fields(obj, obj.GetObjectKind().GroupVersionKind())
+	if err != nil {
+		return nil, err
+	}
+	delete(fields.Object, "status")
+	return fields.Object, nil
+}
+
+// Encode returns the Fields of objects as YAML documents.
+func Encode(objects []runtime.Object) (text []byte, err error) {
 	for _, obj := range objects {
-		fields, err := intent.Fields(obj, obj.GetObjectKind().GroupVersionKind())
+		fields, err := Fields(obj)
 		if err != nil {
 			return nil, err
 		}
-		delete(fields.Object, "status")
-		document, err := yaml.Marshal(fields.Object)
+		document, err := yaml.Marshal(fields)
 		if err != nil {
 			return nil, err
 		}

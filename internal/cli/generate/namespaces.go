@@ -23,16 +23,18 @@ func confine(p *project.Project, roles []*rbacv1.Role, main int, own []Kind) []*
 		roles = slices.Delete(roles, main, main+1)
 	}
 	for _, namespace := range p.Namespaces {
-		roles = addRole(roles, role(namespace, p.Name, slices.Clone(local)...))
+		roles = addRole(roles, Role(namespace, p.Name, slices.Clone(local)...))
 	}
 	// An Event about an object at cluster scope goes in the default namespace.
-	g := grants{roles, own}
-	if !slices.Contains(p.Namespaces, metav1.NamespaceDefault) && slices.ContainsFunc(g.targets(roles...), func(t target) bool {
-		return t.namespace == "" && g.allows(t, "watch", "patch")
-	}) {
-		roles = addRole(roles, role(metav1.NamespaceDefault, p.Name, rule("", "events", nil, "create", "patch")))
+	if !slices.Contains(p.Namespaces, metav1.NamespaceDefault) && (grants{roles, own}).ownsAtClusterScope() {
+		roles = addRole(roles, Role(metav1.NamespaceDefault, p.Name, eventsRule()))
 	}
 	return roles
+}
+
+// ownsAtClusterScope is for roles whose ClusterRoles name only what has no namespace.
+func (g grants) ownsAtClusterScope() bool {
+	return slices.ContainsFunc(g.targets(g.roles...), func(t target) bool { return t.namespace == "" && g.allows(t, "watch", "patch") })
 }
 
 // splitByScope takes a wildcard, or a resource that it does not know, for a namespaced one.

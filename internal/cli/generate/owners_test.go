@@ -64,7 +64,7 @@ func parseRoles(text string) (roles []*rbacv1.Role) {
 		namespace := strings.TrimPrefix(words[0], "all")
 		i := slices.IndexFunc(roles, func(r *rbacv1.Role) bool { return r.Namespace == namespace })
 		if i < 0 {
-			i, roles = len(roles), append(roles, role(namespace, "shop"))
+			i, roles = len(roles), append(roles, Role(namespace, "shop"))
 		}
 		roles[i].Rules = append(roles[i].Rules, rule(strings.TrimPrefix(words[1], "core"), words[2], words[4:], strings.Split(words[3], ",")...))
 	}

@@ -21,7 +21,7 @@ func TestThePermissionsAreEnoughForFarChildrenAndOnce(t *testing.T) {
 	p := project.New(t.TempDir(), "shop", "example.com")
 	marked := parseRoles(`all core configmaps get,list,watch; all core configmaps/finalizers update;
 		all core secrets get,list,watch,create,patch,delete; all batch jobs get,list,watch,create,patch,delete`)
-	text, err := encode(permissions(p, marked, nil, webhooks{}))
+	text, err := Encode(permissions(p, marked, nil, webhooks{}))
 	if err != nil {
 		t.Fatal(err)
 	}

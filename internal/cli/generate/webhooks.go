@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/settle-k8s/settle/internal/cli/project"
@@ -33,7 +32,7 @@ const references = `nameReference:
 
 // webhooks are the objects that call the operator.
 type webhooks struct {
-	configurations []runtime.Object
+	configurations []Object
 	names          map[string][]string // of those and of CRDs, by resource
 	skipsItself    bool                // one names the operator's namespace in its selector
 }
@@ -43,11 +42,7 @@ func (w webhooks) any() bool { return len(w.names) > 0 }
 // wireWebhooks points what the markers describe at the project's Service.
 func wireWebhooks(p *project.Project, m *marked) (webhooks, error) {
 	w := webhooks{names: map[string][]string{}}
-	add := func(resource, unnamed string, configuration interface {
-		metav1.Object
-		runtime.Object
-	},
-	) {
+	add := func(resource, unnamed string, configuration Object) {
 		if configuration.GetName() == unnamed {
 			configuration.SetName(p.Name)
 		}
@@ -102,13 +97,14 @@ func (w *webhooks) wire(p *project.Project, m *marked, service *registrationv1.S
 	}
 }
 
-func (w webhooks) objects(p *project.Project) []runtime.Object {
-	return append([]runtime.Object{&corev1.Service{
+func webhookService(p *project.Project) *corev1.Service {
+	return service(p, hooks.ServiceName(p.Name), corev1.ServicePort{Name: "https", Port: 443, TargetPort: intstr.FromString(webhookPortName)})
+}
+
+func service(p *project.Project, name string, port corev1.ServicePort) *corev1.Service {
+	return &corev1.Service{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: hooks.ServiceName(p.Name)},
-		Spec: corev1.ServiceSpec{
-			Selector: podLabels(p),
-			Ports:    []corev1.ServicePort{{Name: "https", Port: 443, TargetPort: intstr.FromString(webhookPortName)}},
-		},
-	}}, w.configurations...)
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: name},
+		Spec:       corev1.ServiceSpec{Selector: podLabels(p), Ports: []corev1.ServicePort{port}},
+	}
 }

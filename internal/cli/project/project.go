@@ -45,6 +45,10 @@ type Project struct {
 	Image     string
 	// Namespaces are the only ones that the operator sees and has Roles in. If nil, it has a ClusterRole.
 	Namespaces []string
+	// Description is for its image, its chart and its bundle.
+	Description string
+	// Monitoring adds a ServiceMonitor, alerts and a dashboard to its manifests.
+	Monitoring bool
 }
 
 // New returns a project whose other settings have their defaults.
@@ -87,12 +91,16 @@ func Open(dir string) (*Project, error) {
 	if format := settings.Get("format"); format != Format {
 		return nil, settings.ErrorAt("format", fmt.Errorf(`format is %q, and this settle knows "format: %s"; if a later settle made the project, use that one`, format, Format))
 	}
-	if err := settings.Only("format", "name", "domain", "namespace", "namespaces[]", "image"); err != nil {
+	if err := settings.Only("format", "name", "domain", "namespace", "namespaces[]", "image", "description", "monitoring"); err != nil {
 		return nil, err
 	}
 	p := New(dir, settings.Get("name"), settings.Get("domain"))
 	p.Namespace, p.Image = cmp.Or(settings.Get("namespace"), p.Namespace), cmp.Or(settings.Get("image"), p.Image)
 	if p.Namespaces, err = settings.List("namespaces"); err != nil {
+		return nil, err
+	}
+	p.Description = strings.TrimSpace(settings.Get("description"))
+	if p.Monitoring, err = settings.Bool("monitoring"); err != nil {
 		return nil, err
 	}
 	if setting, err := p.Check(); err != nil {

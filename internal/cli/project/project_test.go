@@ -45,6 +45,7 @@ func TestMistakesAreNamedByLine(t *testing.T) {
 		good + "imgae: x\n":                  `settle.yaml:4: there is no setting "imgae"`,
 		good + "name: other\n":               `settle.yaml:4: "name" is set twice`,
 		good + "image: [x]\n":                "settle.yaml:4: image must be one value",
+		good + "monitoring: maybe\n":         "settle.yaml:4: monitoring must be true or false",
 		good + "image: a b\n":                `settle.yaml:4: the image "a b"`,
 		good + "namespace: A\n":              `settle.yaml:4: the namespace "A"`,
 		good + "namespaces: a,b\n":           "settle.yaml:4: namespaces must be a list",

@@ -47,6 +47,17 @@ func (s Settings) Get(key string) string {
 	return node.Value
 }
 
+// Bool returns a value such as true or off, and false if there is none.
+func (s Settings) Bool(key string) (bool, error) {
+	switch strings.ToLower(s.Get(key)) {
+	case "true", "yes", "on":
+		return true, nil
+	case "", "false", "no", "off":
+		return false, nil
+	}
+	return false, s.source.errorAt(key, "%s must be true or false", key)
+}
+
 // List returns the values of a list, or nil if the key is not there.
 func (s Settings) List(key string) (values []string, err error) {
 	_, node := entry(s.source.node, key)
