@@ -57,26 +57,40 @@ The project's domain is added to the group, unless the group ends in it or is it
 	cmd.Flags().StringVar(&api.Plural, "plural", "", "the resource's `NAME`; by default the kind's English plural")
 	cmd.Flags().BoolVar(&api.ClusterScoped, "cluster-scoped", false, "make a kind whose objects have no namespace")
 	require(cmd, "group", "version", "kind")
-	const both = `it writes both the types and a controller; for a built-in kind, use "settle add controller"`
+	const both = `it writes both the types and a controller; for a kind that exists, use "settle add controller"`
 	advise(cmd, map[string]string{"resource": both, "controller": both, "namespaced": "a kind is namespaced unless you pass --cluster-scoped"})
 	return cmd
 }
 
 func newAddControllerCommand() *cobra.Command {
-	var kind scaffold.Selector
+	var c scaffold.Controller
 	cmd := &cobra.Command{
 		Use:   "controller --kind KIND",
-		Short: "Add a controller and a test for a built-in kind",
-		Long: `Add a working controller and a test for a kind that is built into Kubernetes.
-A kind of your own gets those from "settle add api".`,
+		Short: "Add a controller and a test for a kind that exists",
+		Long: `Add a working controller and a test for a built-in kind, or for a third party's,
+whose group and version you give in full. Its objects are unstructured, unless
+--package names their Go type's package.
+
+A kind of your own gets its main controller from "settle add api". With
+--condition, add a further one that keeps that condition, which Ready waits for.`,
 		Example: `  settle add controller --kind Deployment
-  settle add controller --kind HorizontalPodAutoscaler --group autoscaling --version v1`,
+  settle add controller --kind HorizontalPodAutoscaler --group autoscaling --version v1
+
+  # A third party's kind
+  settle add controller --group cert-manager.io --version v1 --kind Certificate
+
+  # A further controller for your own
+  settle add controller --kind Widget --condition BackedUp`,
 		Args: cobra.NoArgs,
 		RunE: adding(func(_ context.Context, p *project.Project, own []generate.Kind) (*scaffold.Plan, error) {
-			return scaffold.AddController(p, own, kind)
+			return scaffold.AddController(p, own, c)
 		}),
 	}
-	bindSelector(cmd, &kind)
+	bindSelector(cmd, &c.Selector)
+	cmd.Flags().StringVar(&c.Condition, "condition", "", "the `TYPE` of the condition that a further controller of your own kind keeps")
+	cmd.Flags().StringVar(&c.Package, "package", "", "the import `PATH` of a third party's Go type, in a package with AddToScheme")
+	cmd.Flags().StringVar(&c.Plural, "plural", "", "the `NAME` of a third party's resource; by default the kind's English plural")
+	cmd.Flags().BoolVar(&c.ClusterScoped, "cluster-scoped", false, "say that a third party's objects have no namespace")
 	return cmd
 }
 

@@ -26,12 +26,13 @@ type Selector struct{ Group, Version, Kind string }
 // A kindData is the kind that templates are about.
 type kindData struct {
 	schema.GroupVersionKind
-	Plural, Package    string
-	Namespaced, Stored bool
-	Builtin            bool
-	Qualified          bool // its names begin with its group, since another group's kind has the plain ones
-	Project            *project.Project
-	Hub                *kindData // of a conversion
+	Plural, Package     string
+	Namespaced, Stored  bool
+	Builtin, ThirdParty bool
+	Condition           string // of a further controller, whose names end with it
+	Qualified           bool   // its names begin with its group, since another group's kind has the plain ones
+	Project             *project.Project
+	Hub                 *kindData // of a conversion
 }
 
 func dataOf(p *project.Project, k generate.Kind) kindData {
@@ -48,12 +49,15 @@ func (s kindData) Alias() string {
 }
 
 // words returns what the kind is called outside its own package.
-func (s kindData) words() []string {
-	if !s.Qualified {
-		return []string{s.Kind}
+func (s kindData) words() (words []string) {
+	if s.Qualified {
+		group, _, _ := strings.Cut(cmp.Or(s.Group, "core"), ".")
+		words = strings.FieldsFunc(group, func(r rune) bool { return r == '-' })
 	}
-	group, _, _ := strings.Cut(cmp.Or(s.Group, "core"), ".")
-	return append(strings.FieldsFunc(group, func(r rune) bool { return r == '-' }), s.Kind)
+	if words = append(words, s.Kind); s.Condition != "" {
+		words = append(words, s.Condition)
+	}
+	return words
 }
 
 // Ident is the kind's part of a Go name.
@@ -72,12 +76,29 @@ func (s kindData) file(part string) string {
 	return strings.ToLower(strings.Join(append(s.words(), part), "_"))
 }
 
-func (s kindData) Type() string       { return s.Alias() + "." + s.Kind }
-func (s kindData) Sample() string     { return s.Label() + "-" + s.sampleSuffix() }
-func (s kindData) SampleFile() string { return "config/samples/" + s.file(s.Version) + ".yaml" }
+// Type is unstructured for a kind that has no package.
+func (s kindData) Type() string {
+	if s.Package == "" {
+		return "unstructured.Unstructured"
+	}
+	return s.Alias() + "." + s.Kind
+}
+
+// SampleFile is the kind's, whichever of its controllers s is about.
+func (s kindData) SampleFile() string {
+	s.Condition = ""
+	return "config/samples/" + s.file(s.Version) + ".yaml"
+}
+
+// CRDFile is outside the base for a third party's kind, which the operator does not install.
 func (s kindData) CRDFile() string {
+	if s.ThirdParty {
+		return path.Join("testdata", generate.CRDFile(s.Group, s.Plural))
+	}
 	return path.Join(project.Base, generate.CRDFile(s.Group, s.Plural))
 }
+
+func (s kindData) Sample() string       { return s.Label() + "-" + s.sampleSuffix() }
 func (s kindData) MutatePath() string   { return hooks.Mutate.Path(s.GroupVersionKind) }
 func (s kindData) ValidatePath() string { return hooks.Validate.Path(s.GroupVersionKind) }
 func (s kindData) Conversion() string   { return s.Ident() + "V" + s.Version[1:] + "Conversion" }

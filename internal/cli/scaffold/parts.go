@@ -2,21 +2,22 @@ package scaffold
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"os"
 	"path"
-	"slices"
 
 	"github.com/settle-k8s/settle/internal/cli/generate"
 	"github.com/settle-k8s/settle/internal/cli/project"
-	"github.com/settle-k8s/settle/internal/sim/simulator/kinds"
 )
 
 // qualify puts the group in the names of s if the plain file of a part is about another group's kind.
 func (p *Plan) qualify(s kindData, part string) kindData {
 	text, err := os.ReadFile(p.Project.Path(s.file(part) + ".go"))
-	s.Qualified = s.Qualified || err == nil && !bytes.Contains(text, []byte(`"`+path.Dir(s.Package)+"/"))
+	sign := `"` + path.Dir(s.Package) + "/"
+	if s.ThirdParty {
+		sign = "groups=" + s.Group + ","
+	}
+	s.Qualified = s.Qualified || err == nil && !bytes.Contains(text, []byte(sign))
 	return s
 }
 
@@ -27,34 +28,6 @@ func (p *Plan) addPart(part, template, register string, s kindData, withTest boo
 		p.create(s.file(part)+"_test.go", template+"_test.go", s)
 	}
 	p.insert("main.go", partsSlot(), register+",")
-}
-
-// AddController plans a controller for a built-in kind.
-func AddController(p *project.Project, own []generate.Kind, of Selector) (*Plan, error) {
-	s, err := of.builtin(p, own)
-	switch isOwn := len(of.own(p, own)) > 0; {
-	case isOwn && err != nil:
-		return nil, fmt.Errorf(`%s is the project's own kind, and "settle add api" wrote its controller; this command is for kinds such as Deployment`, of.Kind)
-	case isOwn && of.Group == "":
-		return nil, fmt.Errorf(`%s is the project's own kind, and "settle add api" wrote its controller; for the built-in one, pass --group %s`, of.Kind, cmp.Or(s.Group, "core"))
-	case err != nil:
-		return nil, err
-	}
-	catalog, err := kinds.Builtin()
-	if err != nil {
-		return nil, err
-	}
-	plan := &Plan{Project: p}
-	i := slices.IndexFunc(catalog.Kinds, func(k *kinds.Kind) bool { return k.GroupVersionKind == s.GroupVersionKind })
-	simulated := i >= 0
-	if simulated {
-		s.Namespaced = !catalog.Kinds[i].Is(kinds.ClusterScoped)
-	} else {
-		plan.Notes = append(plan.Notes, fmt.Sprintf("There is no test, since the simulator lacks %s %s. Write one with settletest.RealCluster.", s.Kind, s.GroupVersion()))
-	}
-	s = plan.qualify(s, "controller")
-	plan.addPart("controller", "builtin_controller", "register"+s.Ident()+"Controller", s, simulated)
-	return plan.done()
 }
 
 // AddWebhook plans defaulting and validation, for the project's kind or else a built-in one.

@@ -2,6 +2,7 @@ package scaffold
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -93,7 +94,7 @@ func TestKindsOfOneNameGetNamesOfTheirOwn(t *testing.T) {
 	}
 	write(AddAPI(p, "example.com/shop", nil, api("shop", "v1", "Job")))
 	write(AddAPI(p, "example.com/shop", own[:1], api("3d-print.eu", "v1", "Job")))
-	write(AddController(p, own, Selector{Group: "batch", Kind: "Job"}))
+	write(AddController(p, own, Controller{API: API{Selector: Selector{Group: "batch", Kind: "Job"}}}))
 	for _, group := range []string{"shop", "3d-print.eu", "batch"} {
 		write(AddWebhook(p, own, Selector{Group: group, Kind: "Job"}))
 		if _, err := AddWebhook(p, own, Selector{Group: group, Kind: "Job"}); err == nil {
@@ -159,7 +160,7 @@ func TestInsertsKeepEveryLine(t *testing.T) {
 	}
 
 	must(0, os.WriteFile(p.Path("main.go"), []byte("package main\n"), 0o600))(t)
-	if _, err := AddController(p, nil, Selector{Kind: "Pod"}); err == nil || !strings.Contains(err.Error(), "+settle:insert:parts") {
+	if _, err := AddController(p, nil, Controller{API: API{Selector: Selector{Kind: "Pod"}}}); err == nil || !strings.Contains(err.Error(), "+settle:insert:parts") {
 		t.Errorf("without the comment, got %v", err)
 	}
 }
@@ -184,7 +185,7 @@ func TestKindsAreFoundOrNamed(t *testing.T) {
 		{Kind: "Job", Group: "batch"}:           `"k8s.io/api/batch/v1"`,
 		{Kind: "Widget"}:                        "the project's own kind",
 	} {
-		plan, err := AddController(p, own, of)
+		plan, err := AddController(p, own, Controller{API: API{Selector: of}})
 		got := ""
 		if err != nil {
 			got = err.Error()
@@ -209,6 +210,37 @@ func TestAcronymsHavePlurals(t *testing.T) {
 		kind := string([]byte{letters[i/26/26], letters[i/26%26], letters[i%26]})
 		if plural := api("net", "v1", kind).plural(); plural != strings.ToLower(plural) || len(plural) > len(kind)+3 {
 			t.Errorf("the plural of %s is %q", kind, plural)
+		}
+	}
+}
+
+func TestControllersOfOtherKindsNeedGoodNames(t *testing.T) {
+	p := newProject(t)
+	own := []generate.Kind{kind("shop", "Widget")}
+	for c, want := range map[Controller]string{
+		{API: api("a.io", "v1", "Issuer")}:                             "groups=a.io,resources=issuers,",
+		{API: api("a.io", "v1", "Widget")}:                             "Controller[*unstructured.Unstructured]",
+		{API: api("a.io", "v1", "Pod"), Package: "a.io/apis/certs/v1"}: "Controller[*certsv1.Pod]",
+		{API: api("a.io", "", "Issuer")}:                               "needs its version",
+		{API: api("a.io", "v1", "issuers")}:                            "as its objects do",
+		{API: api("a.io,verbs=*", "v1", "Issuer")}:                     "must be lower-case",
+		{API: api("a.io", "v1", "Issuer"), Package: `a.io/"`}:          "must be an import path",
+		{API: api("networking.k8s.io", "v1", "Ingres")}:                "nor the project",
+		{API: api("shop.example.com", "v1", "Widgit")}:                 "nor the project",
+		{API: api("", "", "Pod"), Package: "a.io/v1"}:                  "are for a third party's kind",
+		{API: api("", "", "Widget")}:                                   "with --condition",
+		{API: api("", "", "Widget"), Condition: "BackedUp"}:            `ConditionType: "BackedUp"`,
+		{API: api("", "", "Widget"), Condition: "Ready"}:               "main controller keeps Ready",
+		{API: api("", "", "Widget"), Condition: `A"`}:                  "letters and digits",
+		{API: api("", "", "Pod"), Condition: "BackedUp"}:               "the project's own kind",
+	} {
+		plan, err := AddController(p, own, c)
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = string(plan.files[0].text)
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%+v: want %s in:\n%s", c, want, got)
 		}
 	}
 }
