@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -71,6 +72,23 @@ func Matching(selector labels.Selector) ReadOption {
 		} else {
 			q.Labels = selector
 		}
+		return nil
+	})
+}
+
+// MatchingFields lists the objects whose fields match selector, as the server would.
+// Given twice, both must match. The fields are those that the server allows for the
+// kind: metadata.name, metadata.namespace, built-in ones such as a Pod's spec.nodeName,
+// and a CRD's selectableFields. For any other, the error satisfies apierrors.IsBadRequest.
+//
+// A field is indexed from its first use. One that the cache does not hold, such as
+// the type of a Secret whose body is fetched on demand, makes the read [Live].
+func MatchingFields(selector fields.Selector) ReadOption {
+	return filter("MatchingFields", func(q *store.Query) error {
+		if selector == nil {
+			return errors.New("the selector in MatchingFields is nil; pass fields.Everything(), or leave the option out")
+		}
+		q.SelectFields(selector)
 		return nil
 	})
 }

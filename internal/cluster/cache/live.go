@@ -65,7 +65,7 @@ func (c *Cache) unserved(gvk schema.GroupVersionKind, err error) error {
 }
 
 // listLive lists into a store of its own, so that live and cached lists mean the same. l may be nil.
-func (c *Cache) listLive(ctx context.Context, r Read, q store.Query, l *lookup) (*store.Store, store.Query, error) {
+func (c *Cache) listLive(ctx context.Context, r Read, q store.Query, plan fieldPlan, l *lookup) (*store.Store, store.Query, error) {
 	if err := l.track(ctx); err != nil {
 		return nil, q, err
 	}
@@ -76,7 +76,7 @@ func (c *Cache) listLive(ctx context.Context, r Read, q store.Query, l *lookup) 
 	if !resource.Namespaced {
 		q.Namespace = ""
 	}
-	selection := wire.Selection{Resource: resource, Format: c.formatOrJSON(r.Kind, r.Whole)}
+	selection := wire.Selection{Resource: resource, Fields: plan.selector(), Format: c.formatOrJSON(r.Kind, r.Whole)}
 	if q.Labels != nil {
 		selection.Labels = q.Labels.String()
 	}
@@ -94,18 +94,28 @@ func (c *Cache) listLive(ctx context.Context, r Read, q store.Query, l *lookup) 
 			return errors.Join(listing.Put(obj), c.learn(r.Kind, obj, learnOptions{inBulk: true}))
 		})
 		if err != nil {
-			return nil, q, c.unserved(r.Kind, err)
+			return nil, q, c.unserved(r.Kind, unselectable(r.Kind, selection.Fields, err))
 		}
 	}
 	listing.Commit(version)
-	// A cached read must not show what the server has just left out.
-	for _, p := range c.holding(r.Kind.GroupKind(), q.Namespace) {
+	if l != nil {
+		c.indexFields(r.Kind, plan)
+	}
+	if !plan.partial {
+		c.doubtUnlisted(r.Kind.GroupKind(), q, s)
+	}
+	q.Fields = plan.indexed // the server has judged the others
+	return s, q, nil
+}
+
+// doubtUnlisted keeps a cached read from showing what the server has just left out of listed.
+func (c *Cache) doubtUnlisted(gk schema.GroupKind, q store.Query, listed *store.Store) {
+	for _, p := range c.holding(gk, q.Namespace) {
 		cached, _, _ := p.store.List(q) // what an index fails on is left out of cached lists too
 		for _, e := range cached {
-			if live, _ := s.Get(e.Key()); live == nil {
+			if live, _ := listed.Get(e.Key()); live == nil {
 				p.doubt(e.Key())
 			}
 		}
 	}
-	return s, q, nil
 }

@@ -116,10 +116,12 @@ type decodeFunc func(e *store.Entry, keep bool) (runtime.Object, error)
 
 // each calls read for each store that could hold a match of q, until it returns false.
 func (c *Cache) each(ctx context.Context, r Read, q store.Query, yield Yield, read func(*store.Store, store.Query, decodeFunc) bool) {
+	plan := c.planFields(r.Kind, q.Fields)
+	q.Fields, r.Live = plan.stored, r.Live || plan.partial
 	l := c.begin(r, Dependency{Query: &q})
 	defer l.end()
 	if l == nil || r.live() {
-		s, q, err := c.listLive(ctx, r, q, l)
+		s, q, err := c.listLive(ctx, r, q, plan, l)
 		if err != nil {
 			yield(nil, err)
 			return
@@ -128,10 +130,14 @@ func (c *Cache) each(ctx context.Context, r Read, q store.Query, yield Yield, re
 		return
 	}
 	parts, err := l.partitions(ctx)
+	if err == nil && len(parts) > 0 {
+		err = parts[0].checkFields(ctx, plan)
+	}
 	if err != nil {
 		yield(nil, err)
 		return
 	}
+	c.indexFields(r.Kind, plan)
 	for _, p := range parts {
 		if !read(p.store, *l.Query, func(e *store.Entry, keep bool) (runtime.Object, error) { return p.decode(ctx, e, r.Like, keep) }) {
 			return

@@ -17,6 +17,8 @@ type Query struct {
 	Labels       labels.Selector
 	Owner        types.UID
 	Index, Value string
+	Fields       []FieldTerm
+	After        types.NamespacedName // only later keys
 }
 
 // Matches reports whether q selects e. An entry for which an index has no answer matches all its values.
@@ -24,7 +26,9 @@ func (q Query) Matches(e *Entry) bool {
 	switch {
 	case q.Namespace != "" && e.Key().Namespace != q.Namespace,
 		q.Owner != "" && !e.tags.ownedBy(q.Owner),
-		q.Labels != nil && !q.Labels.Matches(&e.tags):
+		q.Labels != nil && !q.Labels.Matches(&e.tags),
+		q.After.Name != "" && compareKeys(e.Key(), q.After) <= 0,
+		slices.ContainsFunc(q.Fields, func(t FieldTerm) bool { return !t.matches(e) }):
 		return false
 	case q.Index != "":
 		n := e.note(q.Index)
@@ -72,6 +76,9 @@ func (s *Store) Page(q Query, after types.NamespacedName, limit int) (entries []
 	if start := (types.NamespacedName{Namespace: q.Namespace}); compareKeys(after, start) < 0 {
 		after = start
 	}
+	if compareKeys(after, q.After) < 0 {
+		after = q.After
+	}
 	found, seq, err := s.collect(q, after, limit)
 	if err != nil {
 		return nil, seq, err
@@ -93,18 +100,35 @@ func (s *Store) Page(q Query, after types.NamespacedName, limit int) (entries []
 }
 
 func (q Query) failure(e *Entry) *ObjectError {
-	if q.Index == "" {
-		return nil
+	for index := range q.indexes {
+		if err := e.note(index).err; err != nil {
+			return err
+		}
 	}
-	return e.note(q.Index).err
+	return nil
+}
+
+// indexes yields the names of those that q reads by.
+func (q Query) indexes(yield func(string) bool) {
+	if q.Index != "" && !yield(q.Index) {
+		return
+	}
+	for _, t := range q.Fields {
+		if t.Index != "" && !yield(t.Index) {
+			return
+		}
+	}
 }
 
 // collect returns sorted matches after a key: all that a page of that limit holds or names, and maybe more.
 func (s *Store) collect(q Query, after types.NamespacedName, limit int) ([]*Entry, uint64, error) {
 	s.mu.RLock()
-	if q.Index != "" && !slices.ContainsFunc(s.indexes, func(i *index) bool { return i.name == q.Index && i.ready }) {
-		defer s.mu.RUnlock()
-		return nil, s.seq, fmt.Errorf("%s has no index %q; add it before reading by it", s.config.Kind.Kind, q.Index)
+	for name := range q.indexes {
+		if !slices.ContainsFunc(s.indexes, func(i *index) bool { return i.name == name && i.ready }) {
+			seq := s.seq
+			s.mu.RUnlock()
+			return nil, seq, fmt.Errorf("%s has no index %q; add it before reading by it", s.config.Kind.Kind, name)
+		}
 	}
 	var found []*Entry
 	terms := s.plan(q, after, limit)
@@ -147,6 +171,11 @@ func (s *Store) plan(q Query, after types.NamespacedName, limit int) []term {
 	}
 	if q.Index != "" {
 		consider(s.term(byIndex, q.Index, q.Value), s.term(byFailedIndex, q.Index, ""))
+	}
+	for _, t := range q.Fields {
+		if t.Index != "" && !t.Not {
+			consider(s.term(byIndex, t.Index, t.Value), s.term(byFailedIndex, t.Index, ""))
+		}
 	}
 	if q.Labels == nil {
 		return best

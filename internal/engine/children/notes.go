@@ -151,7 +151,8 @@ func (s *Set) outdated(ref cluster.Ref, live metav1.Object, hidden bool) bool {
 		return seen.resourceVersion != live.GetResourceVersion()
 	}
 	return slices.ContainsFunc(lists, func(l wholeList) bool {
-		if l.kind.GroupKind() != ref.Kind {
+		// An entry may not show whether it is among those that a field selector chose.
+		if l.kind.GroupKind() != ref.Kind || l.query.Fields != nil {
 			return false
 		}
 		_, entry := s.cluster.Cache.Peek(l.kind, ref.Key)

@@ -80,6 +80,9 @@ func describeQuery(q store.Query) string {
 	if q.Labels != nil && !q.Labels.Empty() {
 		parts = append(parts, "labels "+q.Labels.String())
 	}
+	for _, t := range q.Fields {
+		parts = append(parts, "field "+t.String())
+	}
 	if q.Owner != "" {
 		parts = append(parts, "owner "+string(q.Owner))
 	}

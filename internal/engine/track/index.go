@@ -72,6 +72,11 @@ func (x *index) rarestTrait(q store.Query) trait {
 	if q.Index != "" {
 		return trait{byIndex, q.Index, q.Value}
 	}
+	for _, t := range q.Fields {
+		if t.Index != "" && !t.Not && q.Labels == nil { // a label is likely to be rarer than, say, a phase
+			return trait{byIndex, t.Index, t.Value}
+		}
+	}
 	rarest := trait{byNamespace, "", q.Namespace}
 	if q.Labels == nil {
 		return rarest
