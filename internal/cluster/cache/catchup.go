@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -37,10 +38,25 @@ func (c *Cache) CatchUp() {
 	// A partition that starts later needs no catch-up: its first list is one.
 	for _, k := range c.allKindsLocked() {
 		for _, p := range k.partitions {
-			if p.lag.begin() {
-				c.watches.Go(func() { p.catchUp(p.ctx) })
-			}
+			p.beginCatchUpLocked()
 		}
+	}
+}
+
+// catchUpKind is CatchUp for the stores of one kind that hold namespace.
+func (c *Cache) catchUpKind(gk schema.GroupKind, namespace string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, k := range c.kinds[gk] {
+		for _, p := range k.coveringLocked(namespace) {
+			p.beginCatchUpLocked()
+		}
+	}
+}
+
+func (p *partition) beginCatchUpLocked() {
+	if p.lag.begin() {
+		p.kind.cache.watches.Go(func() { p.catchUp(p.ctx) })
 	}
 }
 
@@ -96,7 +112,7 @@ func (p *partition) awaitCatchUp(ctx context.Context) error {
 				failure = errors.Join(context.Cause(ctx), failure)
 			}
 		}
-		return unreadable("waiting for %s to catch up after a change of Lease: %w", p.kind.gvk.Kind, failure)
+		return unreadable("waiting for %s to catch up after a change of Lease or a DeleteAllOf: %w", p.kind.gvk.Kind, failure)
 	}
 }
 
@@ -111,7 +127,7 @@ func (p *partition) catchUp(ctx context.Context) {
 			continue
 		}
 		if failures == 0 {
-			p.kind.cache.Log.Warn("Cannot catch up after a change of Lease; will keep trying", "kind", p.kind.gvk.Kind, "error", err)
+			p.kind.cache.Log.Warn("Cannot catch up after a change of Lease or a DeleteAllOf; will keep trying", "kind", p.kind.gvk.Kind, "error", err)
 		}
 		sleep(ctx, backoff.Delay(failures, maxCatchUpBackoff))
 		failures++

@@ -41,6 +41,9 @@ func (w Write) ReturnsObject() bool { return returnsObject(w.Subresource) }
 
 // Write sends w. Once it returns, every read shows w's effect or something newer.
 func (c *Cache) Write(ctx context.Context, w Write) (wire.Reply, error) {
+	if w.DeletesCollection() {
+		return c.deleteCollection(ctx, w)
+	}
 	gvk := w.Resource.Kind
 	if w.ReturnsObject() {
 		w.Format = c.formatOrJSON(gvk, w.Whole)
@@ -97,7 +100,18 @@ func (c *Cache) unservedWrite(w Write, notFound error) error {
 	if err := c.unserved(gvk, notFound); w.Subresource == "" {
 		return err
 	}
-	return fmt.Errorf("the server does not serve the %s subresource of %s (%s); check its name, and the kind's CRD if it has one", w.Subresource, gvk.Kind, gvk.GroupVersion())
+	return &NoSubresourceError{w.Resource, w.Subresource}
+}
+
+// A NoSubresourceError is a write to a subresource that the server does not serve.
+type NoSubresourceError struct {
+	Resource    wire.Resource
+	Subresource string
+}
+
+func (e *NoSubresourceError) Error() string {
+	gvk := e.Resource.Kind
+	return fmt.Sprintf("the server does not serve the %s subresource of %s (%s); check its name, and the kind's CRD if it has one", e.Subresource, gvk.Kind, gvk.GroupVersion())
 }
 
 // stillHolds reports whether key's object is one of those held before.

@@ -130,6 +130,21 @@ func (c *Client) groupVersions(ctx context.Context, group string) ([]string, err
 	return versions, nil
 }
 
+// Group asks the server for the resources of each version of group, the preferred one first.
+func (c *Client) Group(ctx context.Context, group string) ([]metav1.APIResourceList, error) {
+	versions, err := c.groupVersions(ctx, group)
+	lists := make([]metav1.APIResourceList, len(versions))
+	for i := 0; i < len(versions) && err == nil; i++ {
+		gv := schema.GroupVersion{Group: group, Version: versions[i]}
+		err = c.getDiscovery(ctx, groupVersionPath(gv), &lists[i])
+		lists[i].GroupVersion = gv.String()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("discovering the API group %q: %w", group, err)
+	}
+	return lists, nil
+}
+
 // Forget makes the next Resolve of kind ask the server.
 func (c *Client) Forget(kind schema.GroupVersionKind) {
 	c.discovery.mu.Lock()

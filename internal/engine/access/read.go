@@ -23,6 +23,7 @@ type ReadOptions struct {
 	Call        string // "Get", "List" or "All"
 	Query       store.Query
 	Kind        schema.GroupVersionKind // of a generic type
+	Like        object.Object           // of the Go type to return, if T is an interface
 	Live        bool
 	Untracked   bool
 	Subresource Subresource
@@ -141,9 +142,12 @@ func begin[T object.Object](c *Client, read *Read, o ReadOptions) (err error) {
 	if o.Err != nil {
 		return o.Err
 	}
-	var like T
+	like, goType := object.Object(*new(T)), reflect.TypeFor[T]()
+	if o.Like != nil {
+		like, goType = o.Like, reflect.TypeOf(o.Like)
+	}
 	read.Read, read.Untracked = cache.Read{Like: like, Live: o.Live, Subresource: o.Subresource.Name}, o.Untracked
-	if read.Kind, err = c.Cluster.Kinds.OfType(reflect.TypeFor[T](), o.Kind, "settle.OfKind"); err == nil && read.Subresource != "" {
+	if read.Kind, err = c.Cluster.Kinds.OfType(goType, o.Kind, "settle.OfKind"); err == nil && read.Subresource != "" {
 		read.Kind, err = c.Cluster.Kinds.Of(o.Subresource.Of)
 	}
 	if err != nil {

@@ -28,6 +28,9 @@ func (c *Client) describe(wr *Write) explain.Written {
 		Effect:       cache.Change{Cache: c.Cluster.Cache, Kind: kind},
 		GenerateName: wr.Object.GetGenerateName(),
 	}
+	if wr.DeletesCollection() {
+		record.Object.Name = "*"
+	}
 	record.Effect.Store, record.Effect.Old = c.Cluster.Cache.Peek(kind, wr.Key)
 	return record
 }
@@ -52,6 +55,13 @@ func (c *Client) conclude(wr *Write, reply wire.Reply, err error) {
 		}
 		secrets.Refusal(err)
 		record.Result, record.Error = explain.Failed, err.Error()
+		return
+	}
+	if wr.DeletesCollection() {
+		record.Result = explain.Deleted
+		if items, known := cache.DeletedItems(reply); known && len(items) == 0 {
+			record.Result = explain.Unchanged
+		}
 		return
 	}
 	if reply.Status == nil && wr.ReturnsObject() {
@@ -89,7 +99,7 @@ func (c *Client) advise(ctx context.Context, wr *Write) (reply wire.Reply, err e
 	if !checked || LacksPermission(err) {
 		checked, reply, err = false, wire.Reply{Status: new(metav1.Status)}, nil
 	}
-	if c.conclude(wr, reply, err); err != nil {
+	if c.conclude(wr, reply, err); err != nil || wr.DeletesCollection() && record.Result == explain.Unchanged {
 		return reply, err
 	}
 

@@ -21,12 +21,16 @@ import (
 	"github.com/settle-k8s/settle/internal/patch"
 )
 
+// DeleteAllOf is the Call of a deletion whose object has a namespace and no name.
+const DeleteAllOf = "DeleteAllOf"
+
 // WriteOptions are the options for one write.
 type WriteOptions struct {
-	Call         string // the method that errors and records name, such as "Edit"
-	Subresource  Subresource
-	FieldManager string // if empty, the Client's Operator, or for an apply its Applier
-	DryRun       bool
+	Call            string // the method that errors and records name, such as "Edit"
+	Subresource     Subresource
+	FieldManager    string // if empty, the Client's Operator, or for an apply its Applier
+	FieldValidation string // if empty, the server's default
+	DryRun          bool
 	// Probe is a dry run by which the runtime asks the server what it would do.
 	// A Client in a dry run does not report it as a change.
 	Probe       bool
@@ -64,7 +68,7 @@ func (c *Client) Plan(ctx context.Context, obj object.Object, o WriteOptions) (_
 			return nil, err
 		}
 	}
-	if target.GetName() == "" && (o.Call != "Create" || o.Subresource.Name != "") { // a review needs none
+	if target.GetName() == "" && o.Call != DeleteAllOf && (o.Call != "Create" || o.Subresource.Name != "") { // a review needs none
 		return nil, fmt.Errorf("%s of a %s without a name; set metadata.name", o.Call, targetKind.Kind)
 	}
 	if wr.Resource, err = c.Cluster.Wire.Resolve(ctx, targetKind); err != nil {
@@ -75,8 +79,11 @@ func (c *Client) Plan(ctx context.Context, obj object.Object, o WriteOptions) (_
 	}
 	wr.Namespace, wr.Name, wr.Subresource = wr.Key.Namespace, wr.Key.Name, o.Subresource.Name
 	wr.ContentType, wr.DryRun, wr.Query = runtime.ContentTypeJSON, o.DryRun || o.Probe || c.DryRun, url.Values{}
-	if o.Call != "Delete" {
+	if o.Call != "Delete" && o.Call != DeleteAllOf {
 		wr.Query.Set("fieldManager", cmp.Or(o.FieldManager, c.Operator))
+	}
+	if o.FieldValidation != "" {
+		wr.Query.Set("fieldValidation", o.FieldValidation)
 	}
 	if wr.DryRun {
 		wr.Query.Set("dryRun", metav1.DryRunAll)
@@ -152,6 +159,9 @@ func (c *Client) Patch(ctx context.Context, obj object.Object, patchType types.P
 		return err
 	}
 	wr.Method, wr.ContentType, wr.Body = http.MethodPatch, string(patchType), patch
+	if o.Force {
+		wr.Query.Set("force", "true")
+	}
 	if patchType == types.ApplyYAMLPatchType {
 		return c.apply(ctx, wr)
 	}
@@ -179,11 +189,9 @@ func (c *Client) Delete(ctx context.Context, obj object.Object, o WriteOptions) 
 		return err
 	}
 	options := metav1.DeleteOptions{
-		TypeMeta:           metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"},
 		PropagationPolicy:  new(cmp.Or(o.Propagation, metav1.DeletePropagationBackground)),
 		GracePeriodSeconds: o.GracePeriod,
 		Preconditions:      &metav1.Preconditions{},
-		DryRun:             wr.Query["dryRun"], // with a body, the server ignores the query
 	}
 	if uid := obj.GetUID(); uid != "" {
 		options.Preconditions.UID = &uid
@@ -194,6 +202,13 @@ func (c *Client) Delete(ctx context.Context, obj object.Object, o WriteOptions) 
 		}
 		options.Preconditions.ResourceVersion = new(obj.GetResourceVersion())
 	}
+	return c.SendDelete(ctx, wr, options)
+}
+
+// SendDelete sends options as they are, except that the write says whether it is a dry run.
+func (c *Client) SendDelete(ctx context.Context, wr *Write, options metav1.DeleteOptions) (err error) {
+	options.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"}
+	options.DryRun = wr.Query["dryRun"] // with a body, the server ignores the query
 	wr.Method = http.MethodDelete
 	if wr.Body, err = json.Marshal(options); err != nil {
 		return err
