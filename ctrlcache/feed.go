@@ -78,7 +78,9 @@ func newFeed(a *adapter, k *kind, namespace string) *feed {
 		Kind: k.gvk, Resource: &k.resource, Format: k.format,
 		Namespace: namespace, Labels: config.LabelSelector.String(), Fields: config.FieldSelector.String(),
 		NoBookmarks: !*config.EnableWatchBookmarks,
-		Listed:      f.events.listed,
+		// client-go lists after each failed watch, so there are operators that work with a role that lacks the verb.
+		PollIfForbidden: true,
+		Listed:          f.events.listed,
 	}
 	return f
 }
@@ -87,11 +89,9 @@ func newFeed(a *adapter, k *kind, namespace string) *feed {
 func (f *feed) start(ctx context.Context) {
 	ctx, cancel := context.WithCancel(logr.NewContext(ctx, f.log))
 	context.AfterFunc(f.stopped, cancel)
-	reflection, polling := f.reflection, &poller{feed: f}
-	reflection.Health = func(err error) {
-		f.noteHealth(ctx, err)
-		polling.noteHealth(ctx, err)
-	}
+	reflection := f.reflection
+	reflection.Health = func(err error) { f.noteHealth(ctx, err) }
+	reflection.Polling = reflection.Health
 
 	f.mu.Lock()
 	defer f.mu.Unlock()

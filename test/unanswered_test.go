@@ -75,13 +75,7 @@ func TestUnansweredCreateKeepsItsNameThroughALostLease(t *testing.T) {
 		o := e.operatorAs(cfg, e.elected(15*time.Second))
 		e.OK(settle.Register(o.Manager, settle.Controller[*corev1.Secret]{
 			Name: "secret", Owns: []settle.Object{&corev1.ConfigMap{}},
-			Reconcile: func(ctx context.Context, p *settle.Pass, s *corev1.Secret) error {
-				if children, err := settle.List[*corev1.ConfigMap](ctx, p, settle.OwnedBy(s)); err != nil || len(children) > 0 {
-					return err
-				}
-				child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "child-"}}
-				return errors.Join(p.Own(child), p.Create(ctx, child))
-			},
+			Reconcile: keepOneChild,
 		}))
 		o.start()
 		time.Sleep(time.Minute)
@@ -95,4 +89,48 @@ func TestUnansweredCreateKeepsItsNameThroughALostLease(t *testing.T) {
 		e.OK(errors.Join(err, harness.Equal("children", len(children), 1)))
 		o.triedOneName()
 	})
+}
+
+func TestUnansweredCreateHoldsItsKeyBackThroughAHandover(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e, cfg := simulatedEnv(t)
+		replica := func() *operator {
+			o := e.operatorAs(cfg, e.elected(15*time.Second))
+			e.OK(settle.Register(o.Manager, settle.Controller[*corev1.Secret]{Name: "secret", Owns: []settle.Object{&corev1.ConfigMap{}}, Reconcile: keepOneChild}))
+			o.start()
+			time.Sleep(time.Minute)
+			return o
+		}
+		children := func(s *corev1.Secret) int {
+			found, err := settle.List[*corev1.ConfigMap](e.Context(), e.User, settle.InNamespace(e.NS), settle.OwnedBy(s))
+			e.OK(err)
+			return len(found)
+		}
+		old, _ := replica(), replica()
+		old.Always(createsOfChildren(), faults.Fail(http.StatusGatewayTimeout))
+		late, never := harness.Create(e, &corev1.Secret{ObjectMeta: e.Meta("late")}), harness.Create(e, &corev1.Secret{ObjectMeta: e.Meta("never")})
+		time.Sleep(5 * time.Second)
+		e.OK(old.Stop())
+		unrelated := harness.Create(e, &corev1.Secret{ObjectMeta: e.Meta("unrelated")})
+		time.Sleep(30 * time.Second)
+		e.OK(harness.Equal("children of an unrelated owner", children(unrelated), 1))
+
+		committed := &corev1.ConfigMap{ObjectMeta: e.Meta("child-late")}
+		committed.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(late, corev1.SchemeGroupVersion.WithKind("Secret"))}
+		harness.Create(e, committed)
+		time.Sleep(45 * time.Second)
+		e.OK(errors.Join(
+			harness.Equal("children where the create was committed late", children(late), 1),
+			harness.Equal("children where it never was", children(never), 1),
+			harness.Equal("annotations of the Lease", len(e.lease().Annotations), 0),
+		))
+	})
+}
+
+func keepOneChild(ctx context.Context, p *settle.Pass, s *corev1.Secret) error {
+	if children, err := settle.List[*corev1.ConfigMap](ctx, p, settle.OwnedBy(s)); err != nil || len(children) > 0 {
+		return err
+	}
+	child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "child-"}}
+	return errors.Join(p.Own(child), p.Create(ctx, child))
 }

@@ -50,6 +50,8 @@ type Observer interface {
 	Failed(*Cluster, schema.GroupVersionKind)
 	// Recovered is called when a kind that failed can be read again.
 	Recovered(*Cluster, schema.GroupVersionKind)
+	// Redefined is called when a kind has got another plural or scope.
+	Redefined(*Cluster, schema.GroupVersionKind)
 }
 
 // Config is what a Cluster needs. Several clusters can share all but REST.
@@ -75,6 +77,7 @@ func New(cfg Config) (*Cluster, error) {
 		Observe:   cfg.Observer.Changed,
 		Failed:    func(kind schema.GroupVersionKind) { cfg.Observer.Failed(c, kind) },
 		Recovered: func(kind schema.GroupVersionKind) { cfg.Observer.Recovered(c, kind) },
+		Redefined: func(kind schema.GroupVersionKind) { cfg.Observer.Redefined(c, kind) },
 	})
 	return c, nil
 }

@@ -46,13 +46,13 @@ func (e *Engine) checkWorkers(context.Context) error {
 	return nil
 }
 
-// checkCaches fails until each controller can read its own kind. A standby is
+// checkCaches fails until each controller can read its own kind in some namespace. A standby is
 // ready too, or a rolling update would wait for ever. So is a replica that cannot read
 // a kind which it converts, or its Service would never bring it the conversions.
 func (e *Engine) checkCaches(context.Context) error {
 	var errs []error
 	for _, l := range e.lifecycles.All() {
-		if err := e.Cluster.Cache.StatsOf(l.Kind).Unreadable; err != nil && !e.Webhooks.Converts(l.Kind.GroupKind()) {
+		if err := e.Cluster.Cache.Usable(l.Kind); err != nil && !e.Webhooks.Converts(l.Kind.GroupKind()) {
 			errs = append(errs, fmt.Errorf("controller %s cannot read %s: %w", l.Parent.Controller, l.Kind.Kind, err))
 		}
 	}

@@ -172,6 +172,12 @@ func (o observer) Recovered(c *cluster.Cluster, kind schema.GroupVersionKind) {
 	}
 }
 
+func (o observer) Redefined(c *cluster.Cluster, kind schema.GroupVersionKind) {
+	for _, r := range o.runners {
+		r.Redefined(c, kind)
+	}
+}
+
 func (o observer) moved(shards []int) {
 	for _, r := range o.runners {
 		r.Moved(shards)

@@ -7,10 +7,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/settle-k8s/settle/internal/cluster/wait"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
 )
+
+const kindUnavailable = "KindUnavailable"
 
 // An UnreadableError is a read that got as far as no store. Config.Recovered reports when it could.
 // It is never a NotFound.
@@ -27,7 +30,7 @@ func (e *UnreadableError) BlockedReason() string {
 	case meta.IsNoMatchError(e.err):
 		return "KindNotInstalled"
 	}
-	return "KindUnavailable"
+	return kindUnavailable
 }
 
 func unreadable(format string, args ...any) error {
@@ -69,4 +72,27 @@ func (k *kind) await(ctx context.Context, h *health) error {
 func (k *kind) served(ctx context.Context) bool {
 	_, err := k.cache.Client.Resolve(ctx, k.gvk)
 	return err == nil
+}
+
+// unlistable reports whether the kind is known to be served only by name.
+func (k *kind) unlistable() bool {
+	resource := k.resource.Load()
+	return resource != nil && resource.NoList
+}
+
+// Usable returns nil once each watch of gvk has had its first result, and at least one can be read.
+func (c *Cache) Usable(gvk schema.GroupVersionKind) error {
+	failure := c.StatsOf(gvk).Unreadable
+	readable := false
+	for _, p := range c.partitions(gvk, "") {
+		err, _ := p.health.state()
+		if errors.Is(err, errFirstList) {
+			return err
+		}
+		readable = readable || err == nil
+	}
+	if readable {
+		return nil
+	}
+	return failure
 }

@@ -40,6 +40,8 @@ type Config struct {
 	// gone: a first list or a catch-up has ended, a refused watch works again,
 	// or a refused watch has stopped because nothing needs it.
 	Recovered func(schema.GroupVersionKind)
+	// Redefined, if set, is called when a kind has got another plural or scope, so that any earlier read may be void.
+	Redefined func(schema.GroupVersionKind)
 }
 
 // A Cache is safe for concurrent use. Outside Start and Stop its reads are live.

@@ -22,6 +22,7 @@ type health struct {
 	synced  bool
 	err     error // of the latest attempt
 	denial  error // the latest Forbidden or missing kind, until an attempt succeeds
+	ended   error // why the store will never be read again
 	changed chan struct{}
 }
 
@@ -34,11 +35,23 @@ func (h *health) set(err error) (recovered bool) {
 	if err == nil || apierrors.IsForbidden(err) || meta.IsNoMatchError(err) {
 		h.denial = err
 	}
+	h.announceLocked()
+	return recovered
+}
+
+// end refuses all further reads with err.
+func (h *health) end(err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.ended = err
+	h.announceLocked()
+}
+
+func (h *health) announceLocked() {
 	if h.changed != nil {
 		close(h.changed)
 		h.changed = nil
 	}
-	return recovered
 }
 
 // readable returns why the store must not be read, and a channel that closes when that may have changed.
@@ -55,6 +68,8 @@ func (h *health) readable() (changed <-chan struct{}, err error) {
 // ends by itself, but not after a denial: that store would go stale unnoticed.
 func (h *health) refusal() error {
 	switch {
+	case h.ended != nil:
+		return h.ended
 	case h.err == nil && !h.synced:
 		return errFirstList
 	case !h.synced:

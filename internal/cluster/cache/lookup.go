@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -145,6 +146,10 @@ func (l *lookup) track(ctx context.Context) (err error) {
 	}
 	if isScopeError(err) {
 		l.saw()
+		return nil
+	}
+	// The server may answer this read although the kind cannot be listed. Its recovery will wake the pass.
+	if failure, ok := errors.AsType[*UnreadableError](err); ok && failure.BlockedReason() == kindUnavailable && ctx.Err() == nil {
 		return nil
 	}
 	return err

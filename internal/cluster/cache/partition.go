@@ -49,7 +49,8 @@ func newPartitionLocked(k *kind, namespace string) *partition {
 	cfg := reflector.Config{
 		Client: c.Client, Store: p.store, Log: c.Log,
 		Kind: k.gvk, Namespace: namespace, Labels: p.Labels, Fields: p.Fields,
-		Health: func(err error) { k.report(&p.health, err) },
+		Resolved: p.resolved,
+		Health:   func(err error) { k.report(&p.health, err) },
 	}
 	if k.scope.OnDemand {
 		p.Format = wire.Format{Protobuf: true, MetadataOnly: true}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -92,6 +93,7 @@ func (c *Cache) decodeNamed(obj wire.Object, gvk schema.GroupVersionKind, key ty
 type Yield func(runtime.Object, error) bool
 
 // List yields what matches q, sorted by namespace and name. It reads each store at one moment.
+// If some of the cached namespaces cannot be read, it yields the rest and then an error.
 func (c *Cache) List(ctx context.Context, r Read, q store.Query, yield Yield) {
 	c.each(ctx, r, q, yield, func(s *store.Store, q store.Query, decode decodeFunc) bool {
 		entries, _, err := s.List(q)
@@ -134,8 +136,7 @@ func (c *Cache) each(ctx context.Context, r Read, q store.Query, yield Yield, re
 		err = parts[0].checkFields(ctx, plan)
 	}
 	if err != nil {
-		yield(nil, err)
-		return
+		parts = l.readableRest(ctx, err)
 	}
 	c.indexFields(r.Kind, plan)
 	for _, p := range parts {
@@ -143,6 +144,20 @@ func (c *Cache) each(ctx context.Context, r Read, q store.Query, yield Yield, re
 			return
 		}
 	}
+	if err != nil {
+		yield(nil, err)
+	}
+}
+
+// readableRest returns the partitions that a list can read although another has failed it with err.
+func (l *lookup) readableRest(ctx context.Context, err error) []*partition {
+	if _, ok := errors.AsType[*UnreadableError](err); !ok || ctx.Err() != nil {
+		return nil
+	}
+	k := l.hold.kind
+	return slices.DeleteFunc(slices.Clone(k.covering(l.Namespace())), func(p *partition) bool {
+		return k.await(ctx, &p.health) != nil || p.awaitCatchUp(ctx) != nil || p.resolveAll(ctx, l.Namespace()) != nil
+	})
 }
 
 func yieldAll(entries []*store.Entry, listErr error, decode decodeFunc, keep bool, yield Yield) bool {
@@ -169,5 +184,8 @@ func (c *Cache) Tracks(r Read, key types.NamespacedName) bool {
 		return false
 	}
 	gk := r.Kind.GroupKind()
+	if k := c.existing(r.Kind); k != nil && k.unlistable() {
+		return false
+	}
 	return !r.Live || len(c.holding(gk, key.Namespace)) > 0 && !c.Scope(gk).HasSelector()
 }

@@ -1,9 +1,9 @@
 package reflector
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"time"
 
@@ -14,9 +14,6 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/wire"
 )
 
-// ErrUnversioned is the failure of a kind, such as those of metrics.k8s.io, that gives no place to watch from.
-var ErrUnversioned = errors.New("its lists have no resourceVersion")
-
 const (
 	// streamPatience is how long a streaming list may go with neither an item nor its end.
 	streamPatience = 10 * time.Second
@@ -24,12 +21,14 @@ const (
 	pagingPeriod = 10 * time.Minute
 	// toleratedBreaks is how many lists in a row may be cut short or expire and count as bad luck.
 	toleratedBreaks = 2
+	// minPageSize is as far as pages shrink when they are cut short.
+	minPageSize = 5
 )
 
 var errNoEnd = errors.New("the streaming list did not mark its end")
 
 func (r *Reflector) streamList(ctx context.Context) step {
-	if r.cfg.NoBookmarks || time.Now().Before(r.pageUntil) {
+	if r.cfg.NoBookmarks || r.selection.Resource.NoWatch || time.Now().Before(r.pageUntil) {
 		return step{next: paging}
 	}
 	ctx, hangUp := context.WithCancelCause(ctx)
@@ -52,8 +51,9 @@ func (r *Reflector) streamList(ctx context.Context) step {
 	r.commit(listing, version)
 
 	// From here it is a watch, which must end as soon as any other.
-	defer time.AfterFunc(r.watchTimeout(), func() { hangUp(nil) }).Stop()
-	return r.follow(w)
+	timeout := r.watchTimeout()
+	defer time.AfterFunc(timeout, func() { hangUp(nil) }).Stop()
+	return r.follow(w, time.Now().Add(timeout))
 }
 
 // readSnapshot reads a streaming list up to the bookmark that ends it.
@@ -80,6 +80,8 @@ func (r *Reflector) readSnapshot(w *wire.Watch, listing *store.Listing, patience
 func (r *Reflector) afterFailedStream(err error) step {
 	switch {
 	case errors.Is(err, errNoEnd) || refusesStreaming(err):
+	case r.rulesOutWatching(err):
+		return step{next: paging}
 	case !isCut(err):
 		return r.failed(err, streaming)
 	case r.brokenLists < toleratedBreaks:
@@ -105,18 +107,29 @@ func refusesStreaming(err error) bool {
 }
 
 func (r *Reflector) pageList(ctx context.Context) step {
+	if time.Now().After(r.shrunkUntil) {
+		r.selection.PageSize = 0
+	}
 	listing := r.cfg.Store.BeginList()
 	version, err := r.cfg.Client.List(ctx, r.selection, func(obj wire.Object) error { return r.deliver(obj, listing.Put) })
 	switch {
 	case wire.IsExpired(err) && r.brokenLists < toleratedBreaks:
 		r.brokenLists++
 		return step{next: paging, pause: true}
+	case wire.BrokeOff(err) && r.selection.PageSize != minPageSize: // these may be too long for the proxy too
+		r.selection.PageSize = max(cmp.Or(r.selection.PageSize, wire.DefaultPageSize)/4, minPageSize)
+		r.shrunkUntil = time.Now().Add(pagingPeriod)
+		return step{next: paging, pause: true}
 	case err != nil:
 		return r.failed(err, streaming)
-	case version == "":
-		return r.failed(fmt.Errorf("%s cannot be watched, as %w: read it live", r.cfg.Kind.Kind, ErrUnversioned), streaming)
 	}
 	r.commit(listing, version)
+	switch {
+	case version == "":
+		return r.poll(errUnversioned)
+	case r.selection.Resource.NoWatch:
+		return r.poll(errNoWatchVerb)
+	}
 	return step{next: watching}
 }
 
@@ -125,7 +138,7 @@ func (r *Reflector) commit(listing *store.Listing, version string) {
 	if r.cfg.Listed != nil {
 		r.cfg.Listed()
 	}
-	r.brokenLists = 0
+	r.brokenLists, r.audits = 0, audits{last: r.audits.last}
 	r.lists.Add(1)
 	r.noteContact()
 	r.health.working()

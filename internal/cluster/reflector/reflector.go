@@ -38,6 +38,13 @@ type Config struct {
 	Resource *wire.Resource
 	// NoBookmarks asks for none. Lists are then paged, since a streaming one ends with a bookmark.
 	NoBookmarks bool
+	// PollIfForbidden treats a watch that RBAC forbids like one that the server does not support: the kind is polled.
+	PollIfForbidden bool
+
+	// Resolved, if set, is called with each answer of discovery, before it is used.
+	Resolved func(wire.Resource)
+	// Polling, if set, is called with the reason each time that a list has to stand in for a watch. That is no failure.
+	Polling func(error)
 
 	// Transform, if set, is applied to each object before it is stored. Its
 	// error fails the attempt: to skip the object would be to call it deleted.
@@ -75,6 +82,9 @@ type Reflector struct {
 	pageUntil    time.Time     // streaming lists are not tried before this
 	brokenLists  int           // in a row: cut short or expired
 	warnedOfList bool
+	shrunkUntil  time.Time     // pages are of the default size again after this
+	pollPause    time.Duration // the last; zero unless the kind is being polled
+	audits       audits
 }
 
 // New returns a Reflector that does nothing until it is run.
@@ -105,8 +115,11 @@ func (r *Reflector) Run(ctx context.Context) {
 			r.health.failed(step.failure, step.midWatch)
 		}
 		if step.pause {
+			step.sleep = r.nextPause(wire.RetryAfter(step.failure))
+		}
+		if step.sleep > 0 {
 			select {
-			case <-time.After(r.nextPause(wire.RetryAfter(step.failure))):
+			case <-time.After(step.sleep):
 			case <-ctx.Done():
 				return
 			}

@@ -298,6 +298,48 @@ func TestResuming(t *testing.T) {
 		})
 	}
 
+	for name, lose := range map[string]func(*server){
+		"a creation":    func(s *server) { s.put("d") },
+		"a change":      func(s *server) { s.put("a") },
+		"a deletion":    func(s *server) { s.remove("b") },
+		"only versions": func(s *server) { s.do(func() { s.version += 5 }); s.put("c") },
+	} {
+		story(t, "a restore that loses "+name+" is noticed after the server has overtaken the store", func(t *testing.T, r *rig) {
+			restore := r.server.backUp()
+			r.start(t.Context())
+			lose(r.server)
+			r.wantInSync()
+			r.faults.SilenceWatches(widgets)
+			restore()
+			if name == "only versions" { // but the watch would skip this
+				r.server.put("e")
+			}
+			for range 20 {
+				r.server.put("c")
+			}
+			r.faults.CutWatches(widgets)
+			pass(15 * time.Second)
+			r.wantInSync()
+			r.wantLogged("went back in time", 1)
+		})
+	}
+
+	story(t, "a proxy that cuts every watch costs an audit in ten minutes, and no list", func(t *testing.T, r *rig) {
+		r.start(t.Context())
+		for range 60 {
+			r.server.put("d")
+			pass(15 * time.Second)
+			r.faults.CutWatches(widgets)
+			r.server.remove("d")
+			pass(10 * time.Second)
+		}
+		r.wantInSync()
+		firstPages := r.faults.Requests(faults.Match{Verb: "list", If: func(req faults.Request) bool { return req.Query.Get("limit") != "1" && !req.Query.Has("continue") }})
+		if lists := r.Stats().Lists; lists != 1 || len(firstPages) != 3 {
+			t.Errorf("%d lists and %d audits in 25 minutes", lists, len(firstPages))
+		}
+	})
+
 	story(t, "permission to watch is enough", func(t *testing.T, r *rig) {
 		r.faults.Always(faults.Match{Verb: "list"}, faults.Fail(http.StatusForbidden))
 		r.start(t.Context())

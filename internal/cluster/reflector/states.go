@@ -3,7 +3,9 @@ package reflector
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -19,8 +21,10 @@ import (
 //
 //	resolving → streaming → paging → watching ⇄ verifying
 //
-// A version that cannot be resumed from leads back to streaming, and a resource
-// that is gone to resolving. Only a completed list leads to watching.
+// A kind that cannot be watched is polled: paging ⇄ watching, with a pause.
+//
+// A version that cannot be resumed from leads back to resolving, since a CRD that is
+// made again looks no different, and so does a resource that is gone. Only a completed list leads to watching.
 type state uint8
 
 const (
@@ -34,9 +38,10 @@ const (
 // A step is how an attempt ended.
 type step struct {
 	next     state
-	pause    bool  // back off first
-	failure  error // nil if the ending is routine
-	midWatch bool  // the failure came through a watch that had opened well
+	pause    bool          // back off first
+	sleep    time.Duration // or wait this long
+	failure  error         // nil if the ending is routine
+	midWatch bool          // the failure came through a watch that had opened well
 }
 
 func (r *Reflector) attempt(ctx context.Context, current state) step {
@@ -69,11 +74,20 @@ func (r *Reflector) resolve(ctx context.Context) step {
 		r.selection.Resource = *r.cfg.Resource
 		return step{next: streaming}
 	}
-	resource, err := r.cfg.Client.Resolve(ctx, r.cfg.Kind)
+	find := r.cfg.Client.Resolve
+	if r.lists.Load() > 0 {
+		find = r.cfg.Client.Rediscover
+	}
+	resource, err := find(ctx, r.cfg.Kind)
 	if err != nil {
 		return r.failed(err, resolving)
 	}
-	r.selection.Resource = resource
+	if r.selection.Resource = resource; r.cfg.Resolved != nil {
+		r.cfg.Resolved(resource)
+	}
+	if resource.NoList && resource.NoWatch {
+		return r.failed(fmt.Errorf("%w: read it with settle.Live()", apierrors.NewMethodNotSupported(resource.GroupResource(), "list")), resolving)
+	}
 	return step{next: streaming}
 }
 
@@ -83,21 +97,31 @@ func (r *Reflector) resolve(ctx context.Context) step {
 func (r *Reflector) verify(ctx context.Context) step {
 	ours := r.cfg.Store.Version()
 	if _, ordered := wire.CompareVersions(ours, ours); !ordered {
+		r.audits = audits{}
 		return step{next: watching}
 	}
 	theirs, err := r.cfg.Client.Version(ctx, r.selection)
-	switch order, _ := wire.CompareVersions(theirs, ours); {
+	if order, _ := wire.CompareVersions(theirs, ours); err == nil && order < 0 {
+		err = errOtherHistory
+	} else if err == nil {
+		r.audits.sighted()
+		err = r.audit(ctx)
+		r.audits.lostSight = time.Now()
+	}
+	switch {
+	case errors.Is(err, errOtherHistory):
+		r.log.WarnContext(ctx, "The API server went back in time, as after a restore; listing again", "ours", ours, "theirs", theirs)
+		return step{next: resolving, pause: true}
 	case apierrors.IsForbidden(err):
 		// A streaming list needs only the verb watch. If that is gone too, the watch will say so.
-		if !r.warnedOfList {
+		if r.audits = (audits{}); !r.warnedOfList {
 			r.warnedOfList = true
 			r.log.WarnContext(ctx, "Without permission to list, a restore of the cluster from a backup would go unnoticed", "error", err)
 		}
+	case isCut(err) && !r.audits.due.IsZero() && theirs != "": // a list can get through such a proxy
+		return step{next: resolving, pause: true}
 	case err != nil:
 		return r.failed(err, verifying)
-	case order < 0:
-		r.log.WarnContext(ctx, "The API server went back in time, as after a restore; listing again", "ours", ours, "theirs", theirs)
-		return step{next: streaming, pause: true}
 	}
 	return step{next: watching}
 }
@@ -107,5 +131,5 @@ func isCut(err error) bool {
 	if _, answered := errors.AsType[*apierrors.StatusError](err); answered {
 		return false
 	}
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || utilnet.IsProbableEOF(err)
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || utilnet.IsProbableEOF(err) || wire.BrokeOff(err)
 }

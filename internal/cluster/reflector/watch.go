@@ -31,7 +31,7 @@ func (r *Reflector) watchTimeout() time.Duration {
 }
 
 func (r *Reflector) watch(ctx context.Context) step {
-	timeout := r.watchTimeout()
+	timeout := r.audits.shorten(r.watchTimeout())
 	ctx, hangUp := context.WithCancelCause(ctx)
 	defer hangUp(nil)
 	defer time.AfterFunc(timeout+watchGrace, func() { hangUp(errWatchSilent) }).Stop()
@@ -39,7 +39,9 @@ func (r *Reflector) watch(ctx context.Context) step {
 	w, err := r.cfg.Client.Watch(ctx, r.selection, wire.WatchOptions{After: r.cfg.Store.Version(), Timeout: timeout, NoBookmarks: r.cfg.NoBookmarks})
 	switch {
 	case cannotResume(err):
-		return step{next: streaming, pause: true}
+		return step{next: resolving, pause: true}
+	case r.rulesOutWatching(err):
+		return r.poll(err)
 	case errors.Is(err, errWatchSilent):
 		return r.failed(errWatchSilent, verifying)
 	case err != nil:
@@ -48,17 +50,19 @@ func (r *Reflector) watch(ctx context.Context) step {
 	defer w.Close()
 	r.noteContact()
 	r.health.connected()
-	return r.follow(w)
+	r.audits.sighted()
+	return r.follow(w, time.Now().Add(timeout))
 }
 
-// follow stores a watch's changes until it ends, and decides what comes next.
-func (r *Reflector) follow(w *wire.Watch) step {
+// follow stores a watch's changes until it ends, which is due at end, and decides what comes next.
+func (r *Reflector) follow(w *wire.Watch, end time.Time) step {
 	began, from := time.Now(), r.cfg.Store.Version()
 	err := r.storeChanges(w)
 	steady := time.Since(began) >= steadyAfter
 	if steady || isCut(err) && r.cfg.Store.Version() != from {
-		r.backoff = 0
+		r.backoff, r.pollPause = 0, 0
 	}
+	r.audits.watchEnded(end, steady)
 
 	_, undelivered := errors.AsType[*deliveryError](err)
 	switch {
@@ -70,7 +74,9 @@ func (r *Reflector) follow(w *wire.Watch) step {
 		}
 		return step{next: verifying, pause: !steady}
 	case cannotResume(err):
-		return step{next: streaming, pause: true}
+		return step{next: resolving, pause: true}
+	case r.rulesOutWatching(err):
+		return r.poll(err)
 	case undelivered || wire.IsUnreadable(err):
 		// Resuming would meet the same event again.
 		return r.failed(err, streaming)

@@ -39,6 +39,15 @@ type discovered struct {
 // kind that it does not know, and concurrent callers share requests. A kind
 // that the server lacks is a [*meta.NoKindMatchError], never a NotFound.
 func (c *Client) Resolve(ctx context.Context, kind schema.GroupVersionKind) (Resource, error) {
+	return c.resolve(ctx, kind, false)
+}
+
+// Rediscover is Resolve, but asks the server in any case. If that fails, what is known stands.
+func (c *Client) Rediscover(ctx context.Context, kind schema.GroupVersionKind) (Resource, error) {
+	return c.resolve(ctx, kind, true)
+}
+
+func (c *Client) resolve(ctx context.Context, kind schema.GroupVersionKind, afresh bool) (Resource, error) {
 	cache := &c.discovery
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
@@ -48,7 +57,7 @@ func (c *Client) Resolve(ctx context.Context, kind schema.GroupVersionKind) (Res
 	for earlier := d.sent; ; {
 		resource, known := d.kinds[kind.Kind]
 		switch {
-		case known:
+		case known && (!afresh || d.answered > earlier):
 			return resource, nil
 		case d.answered > earlier && d.err != nil:
 			return Resource{}, fmt.Errorf("discovering %s: %w", kind.GroupVersion(), d.err)
@@ -224,15 +233,32 @@ func (c *Client) discover(ctx context.Context, gv schema.GroupVersion) (map[stri
 	for _, r := range list.APIResources {
 		names[r.Name] = true
 	}
+	// OpenShift lists processedtemplates, which stores nothing, before templates.
+	slices.SortStableFunc(list.APIResources, func(a, b metav1.APIResource) int { return storageRank(b) - storageRank(a) })
 	for _, r := range list.APIResources {
 		if _, taken := kinds[r.Kind]; !taken && !strings.Contains(r.Name, "/") {
 			kinds[r.Kind] = Resource{
 				Kind: gv.WithKind(r.Kind), Plural: r.Name, Namespaced: r.Namespaced,
 				HasStatus: names[r.Name+"/status"], HasScale: names[r.Name+"/scale"],
+				NoList: lacksVerb(r, "list"), NoWatch: lacksVerb(r, "watch"),
 			}
 		}
 	}
 	return kinds, nil
+}
+
+func lacksVerb(r metav1.APIResource, verb string) bool {
+	return len(r.Verbs) > 0 && !slices.Contains(r.Verbs, verb) && !slices.Contains(r.Verbs, "*")
+}
+
+// storageRank is highest for the resource of a kind that is most like a store of its objects.
+func storageRank(r metav1.APIResource) (rank int) {
+	for _, verb := range []string{"list", "watch", "get"} {
+		if rank *= 2; !lacksVerb(r, verb) {
+			rank++
+		}
+	}
+	return rank
 }
 
 // getDiscovery reads a discovery document. One that the server lacks leaves into empty.

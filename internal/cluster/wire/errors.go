@@ -9,10 +9,12 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"os"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/http2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +38,16 @@ func IsRequestFailure(err error) bool {
 	_, refused := errors.AsType[*apierrors.StatusError](err)
 	_, limited := errors.AsType[*limitError](err)
 	return unanswered || refused || limited || IsUnreadable(err) || meta.IsNoMatchError(err) || errors.Is(err, context.DeadlineExceeded)
+}
+
+// BrokeOff reports whether the other end ended a reply that had begun, or reset its HTTP/2 stream.
+func BrokeOff(err error) bool {
+	conn, ok := errors.AsType[*connectionError](err)
+	if !ok || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
+		return false
+	}
+	_, reset := errors.AsType[http2.StreamError](err)
+	return conn.midway || reset
 }
 
 // IsUnreadable reports whether err is about a reply that arrived but is malformed or too large.
@@ -76,6 +88,7 @@ type connectionError struct {
 	server *url.URL
 	err    error
 	sent   bool
+	midway bool // the reply had begun
 }
 
 func (e *connectionError) Unwrap() error { return e.err }

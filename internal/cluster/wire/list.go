@@ -1,17 +1,19 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// pageSize bounds the server's memory. Ours does not depend on it.
-const pageSize = "500"
+// DefaultPageSize bounds the server's memory. Ours does not depend on it.
+const DefaultPageSize = 500
 
 // A Selection is the objects that a list or a watch covers.
 type Selection struct {
@@ -22,6 +24,7 @@ type Selection struct {
 
 	// FailFast leaves it to the caller to wait out a Retry-After on a list's first page.
 	FailFast bool
+	PageSize int // of a list; if zero, the default
 }
 
 // callOver returns a GET of the selection. as is asMetadata or asMetadataList.
@@ -48,7 +51,7 @@ func (c *Client) List(ctx context.Context, s Selection, each func(Object) error)
 	if err != nil {
 		return "", err
 	}
-	call.query.Set("limit", pageSize)
+	call.query.Set("limit", strconv.Itoa(cmp.Or(s.PageSize, DefaultPageSize)))
 	call.noRetry = s.FailFast
 	var buf []byte
 	for {

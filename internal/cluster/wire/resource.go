@@ -15,6 +15,8 @@ type Resource struct {
 	Namespaced bool
 	HasStatus  bool // it has a status subresource
 	HasScale   bool // it has a scale subresource
+	// NoList and NoWatch say that discovery names the resource's verbs, and leaves that one out.
+	NoList, NoWatch bool
 }
 
 // GroupResource returns the name by which RBAC and errors know the resource.

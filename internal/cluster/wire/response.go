@@ -58,7 +58,7 @@ func (r *response) Read(p []byte) (int, error) {
 	}
 	n, err := r.body.Read(p)
 	if err != nil && err != io.EOF {
-		err = &connectionError{server: r.server, err: r.explain(err), sent: true}
+		err = &connectionError{server: r.server, err: r.explain(err), sent: true, midway: true}
 	}
 	return n, err
 }

@@ -108,6 +108,9 @@ type UnansweredCreate struct {
 	until time.Time
 }
 
+// Until returns when the request will be too old to be committed.
+func (u UnansweredCreate) Until() time.Time { return u.until }
+
 // Expired reports whether the request is too old to be committed.
 func (u UnansweredCreate) Expired() bool { return !time.Now().Before(u.until) }
 

@@ -60,10 +60,17 @@ func (o objectsJob) run(ctx context.Context, p *pass.Pass) outcome.Verdict {
 
 // leave calls Gone if it is due, since this replica may have run the key earlier.
 func (o objectsJob) leave(ctx context.Context, key object.Key, guard func(context.Context, func() error) error) error {
+	o.lifecycle.ForgetStray(key)
 	return o.lifecycle.CallGone(ctx, key, guard)
 }
 
-func (objectsJob) start()                          {} // the first list queues every key
+// start leaves it to the first list to queue the keys that are in the cache.
+func (o objectsJob) start(ctx context.Context, group *WorkerGroup) {
+	if o.lifecycle.MayHaveStrays(o.runner.home.Cache) {
+		group.Go("", func() { o.searchForStrays(ctx) })
+	}
+}
+
 func (objectsJob) keyOf(key object.Key) object.Key { return key }
 func (o objectsJob) shardOf(key object.Key) int    { return o.runner.elector.ShardOf(key) }
 

@@ -30,6 +30,13 @@ func (r *Runner) run(ctx context.Context, key object.Key, waited time.Duration, 
 			r.leaveToAnother(ctx, key, group)
 			return
 		}
+		if delay := r.elector.HoldBack(r.job.shardOf(key), r.workName(key)); delay > 0 {
+			r.Log.Info("The last holder of the Lease sent a create that may yet be committed; waiting for that", "key", object.KeyText(key), "for", delay.Round(time.Second))
+			r.queue.AddAfter(key, delay)
+			r.queue.Done(key)
+			term.Leave()
+			return
+		}
 		var cancel context.CancelFunc
 		ctx, cancel = term.Bound(ctx)
 		defer cancel()
@@ -67,11 +74,19 @@ func (r *Runner) run(ctx context.Context, key object.Key, waited time.Duration, 
 			p.Logger().Info("The stuck pass has returned")
 			r.Journal.Resolve(key, explain.StuckPass, explain.Ref{})
 		}
+		if term != nil {
+			r.elector.SetUnanswered(r.job.shardOf(key), r.workName(key), p.Memory.UnansweredUntil())
+		}
 		r.keepMemory(key, p.Memory)
 		if r.queue.Done(key); term != nil {
 			term.Leave()
 		}
 	})
+}
+
+// workName names a key to other replicas, which may be of another release.
+func (r *Runner) workName(key object.Key) string {
+	return r.Name + "/" + key.Namespace + "/" + key.Name
 }
 
 // afterReturn calls done once the user's function has returned. If that is stuck, the worker moves on meanwhile.

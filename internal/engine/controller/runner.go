@@ -57,7 +57,7 @@ type job interface {
 	leave(ctx context.Context, key object.Key, guard func(context.Context, func() error) error) error
 
 	// start queues the keys that no watch will.
-	start()
+	start(context.Context, *WorkerGroup)
 	// keys calls visit with each key that there is.
 	keys(visit func(object.Key))
 	// keyOf returns the key that runs when key is woken.
@@ -95,6 +95,10 @@ type Runner struct {
 	brake   *brake.Brake
 	passes  atomic.Uint64
 
+	moved   chan struct{}   // has an element once shards have moved
+	stopped context.Context // ends with Stop
+	stop    context.CancelFunc
+
 	mu     sync.Mutex
 	memory map[object.Key]*pass.Memory // of idle keys that have any
 	// ignored counts the edits that the Filter has dropped since each key's last pass. It has
@@ -115,6 +119,8 @@ func newRunner(shared Shared, c Config, kind schema.GroupVersionKind) (*Runner, 
 		home: shared.Operator.Cluster, elector: shared.Elector, tracer: shared.Tracer,
 		queue: queue.New[object.Key](), tracker: track.New(), memory: map[object.Key]*pass.Memory{}, ignored: map[object.Key]int{},
 	}
+	r.moved = make(chan struct{}, 1)
+	r.stopped, r.stop = context.WithCancel(context.Background())
 	for _, w := range c.Watches {
 		r.mappers = append(r.mappers, r.newWatchMapper(w))
 	}
@@ -144,7 +150,7 @@ func (r *Runner) declaredKinds() []schema.GroupVersionKind {
 
 // Start begins the watches and the workers. ctx is the parent of every pass's.
 func (r *Runner) Start(ctx context.Context, group *WorkerGroup) {
-	r.job.start()
+	r.job.start(ctx, group)
 	for _, kind := range r.declaredKinds() {
 		r.home.Cache.Watch(kind)
 	}
@@ -158,6 +164,7 @@ func (r *Runner) Start(ctx context.Context, group *WorkerGroup) {
 
 // Stop lets the workers end once their passes have.
 func (r *Runner) Stop() {
+	r.stop()
 	r.queue.Close()
 	for _, m := range r.allMappers() {
 		m.queue.Close()
@@ -180,11 +187,20 @@ func (r *Runner) Recovered(c *cluster.Cluster, kind schema.GroupVersionKind) {
 	r.wake(r.tracker.Recovered(c.Cache, kind))
 }
 
+// Redefined wakes the keys that read kind.
+func (r *Runner) Redefined(c *cluster.Cluster, kind schema.GroupVersionKind) {
+	r.wake(r.tracker.Redefined(c.Cache, kind))
+}
+
 // Moved queues each key of shards that were taken or lost. The first are run,
 // since nothing is known of what happened to them, and the second forgotten.
 func (r *Runner) Moved(shards []int) {
 	if r.elector == nil {
 		return
+	}
+	select {
+	case r.moved <- struct{}{}:
+	default:
 	}
 	r.Journal.Resolve(object.Key{}, explain.ChangeIgnored, vacancy())
 	r.job.keys(func(key object.Key) {

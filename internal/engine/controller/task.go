@@ -57,7 +57,7 @@ func (t taskJob) answersTo(_ context.Context, name string, _ object.Key) (object
 	return object.Key{}, name == t.runner.Name, nil
 }
 
-func (t taskJob) start()                              { t.runner.addAtStart(object.Key{}) }
+func (t taskJob) start(context.Context, *WorkerGroup) { t.runner.addAtStart(object.Key{}) }
 func (taskJob) keys(visit func(object.Key))           { visit(object.Key{}) }
 func (taskJob) keyOf(object.Key) object.Key           { return object.Key{} }
 func (taskJob) shardOf(object.Key) int                { return 0 }

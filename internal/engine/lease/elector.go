@@ -73,16 +73,21 @@ type shard struct {
 	draining time.Time // since when; zero unless it is to be given up
 }
 
+func newShard(r *record) *shard {
+	r.unanswered = newUnanswered()
+	return &shard{record: r}
+}
+
 // New returns an elector that holds nothing.
 func New(cfg Config) *Elector {
 	e := &Elector{Config: cfg, client: client{cfg.Client, cfg.Namespace}, main: &record{name: cfg.Name}, kick: make(chan struct{}, 1)}
 	e.Log = cfg.Log.With("identity", cfg.Identity)
 	if cfg.Shards == 1 {
-		e.shards = []*shard{{record: e.main}}
+		e.shards = []*shard{newShard(e.main)}
 		return e
 	}
 	for i := range cfg.Shards {
-		e.shards = append(e.shards, &shard{record: e.labelled(fmt.Sprintf("%s-shard-%d", cfg.Name, i))})
+		e.shards = append(e.shards, newShard(e.labelled(fmt.Sprintf("%s-shard-%d", cfg.Name, i))))
 	}
 	e.members = map[string]*record{e.memberName(): e.labelled(e.memberName())}
 	return e

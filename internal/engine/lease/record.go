@@ -22,6 +22,8 @@ type record struct {
 	holder   string
 	duration time.Duration
 	renewed  time.Time // when this replica's last successful renewal was sent
+
+	unanswered *unanswered // nil unless the Lease is a shard's
 }
 
 func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
@@ -58,11 +60,13 @@ func (r *record) claim(ctx context.Context, c client, identity string, duration 
 	}
 	now := metav1.NowMicro()
 	if !r.heldBy(identity) {
+		r.unanswered.inherit(lease, r.changed)
 		lease.Spec.AcquireTime = &now
 		lease.Spec.LeaseTransitions = new(ptr.Deref(lease.Spec.LeaseTransitions, -1) + 1)
 	}
 	lease.Spec.HolderIdentity, lease.Spec.RenewTime = &identity, &now
 	lease.Spec.LeaseDurationSeconds = new(int32(duration / time.Second))
+	r.unanswered.annotate(lease)
 	return r.renew(func() (*coordinationv1.Lease, error) { return c.save(ctx, lease) })
 }
 
@@ -80,6 +84,7 @@ func (r *record) renew(send func() (*coordinationv1.Lease, error)) error {
 func (r *record) release(ctx context.Context, c client) error {
 	lease := r.lease.DeepCopy()
 	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = new(""), new(int32(1)), new(metav1.NowMicro())
+	r.unanswered.annotate(lease)
 	lease, err := c.save(ctx, lease)
 	if err == nil {
 		r.observe(lease)

@@ -11,6 +11,9 @@ import (
 // Observe takes in a change to an object of the controller's kind. It is called under a store's lock.
 func (l *Lifecycle) Observe(c cache.Change) {
 	l.Parent.ObserveOwner(c)
+	if c.New == nil && l.MayHaveStrays(c.Cache) {
+		l.suspects.Store(c.Old.Key(), true)
+	}
 	if l.Gone != nil && c.Old != nil && (c.New == nil || c.New.UID() != c.Old.UID()) {
 		l.departed.Store(c.Old.Key(), nil)
 	}

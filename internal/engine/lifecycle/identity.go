@@ -36,7 +36,9 @@ func (l *Lifecycle) firstUID(ctx context.Context, p *pass.Pass, obj *primary.Obj
 	}
 	for _, kind := range l.registry.kinds() {
 		taken, err := isTaken(ctx, p.Client.Cluster.Cache, kind, claimed, obj.Owner.UID)
-		if err != nil && (kind == l.Kind || !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err)) {
+		// The object's own namespace has been read, and another that is forbidden must not hold it up.
+		whole := kind == l.Kind && len(p.Client.Cluster.Cache.Scope(kind.GroupKind()).Namespaces) < 2
+		if err != nil && (whole || !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err)) {
 			return "", "", fmt.Errorf("checking the UID that it had before a restore: %w", err)
 		}
 		if taken {

@@ -56,6 +56,7 @@ type Lifecycle struct {
 
 	registry *Registry
 	departed sync.Map // the keys that an object has left since Gone last succeeded for them
+	suspects sync.Map // the keys that may have a stray, and whether the watch saw it leave
 }
 
 // A phase is what an object needs from the controller.
@@ -97,6 +98,9 @@ func (l *Lifecycle) Run(ctx context.Context, p *pass.Pass) outcome.Verdict {
 	if l.Resync > 0 {
 		defer p.RecheckAfter(l.Resync) // last, or it would count as a recheck that Finalize left pending
 	}
+	if p.Primary.Stray {
+		defer l.followStray(p)
+	}
 
 	state := p.Primary.StateOf(p.Primary.Read, l.Parent.Names)
 	managed, err := l.manages(passCtx, p, p.Primary.Working)
@@ -121,8 +125,8 @@ func (l *Lifecycle) Run(ctx context.Context, p *pass.Pass) outcome.Verdict {
 
 // manages asks the user whether obj, which is of this controller's Go type, is one to reconcile.
 func (l *Lifecycle) manages(ctx context.Context, p *pass.Pass, obj object.Object) (bool, error) {
-	if p.Primary.Terminating() || l.Manages == nil {
-		return !p.Primary.Terminating(), nil
+	if leaving := p.Primary.Terminating() || p.Primary.Stray; leaving || l.Manages == nil {
+		return !leaving, nil
 	}
 	var managed bool
 	err := p.Call(ctx, func() (err error) {
@@ -140,7 +144,8 @@ func (l *Lifecycle) reconcile(ctx context.Context, p *pass.Pass, state primary.S
 		}
 	}
 	held := state
-	if hold(&held); held.Finalizer != state.Finalizer || held.Record.UID != state.Record.UID || state.Record.Released {
+	reselected := state.Finalizer && state.Record.Selector != p.Client.Cluster.Cache.Scope(l.Kind.GroupKind()).Selector()
+	if hold(&held); held.Finalizer != state.Finalizer || held.Record.UID != state.Record.UID || state.Record.Released || reselected {
 		if _, err := p.Primary.EditState(ctx, p.Client, l.Parent.Names, hold); err != nil {
 			return err
 		}

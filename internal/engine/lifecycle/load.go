@@ -31,8 +31,16 @@ func (l *Lifecycle) load(ctx context.Context, p *pass.Pass) error {
 		p.Logger().Warn("Woken for a key that cannot be read", "error", outside)
 		return errNoObject
 	}
-	// After the read, which may be what notices the departure.
-	if err := l.CallGone(ctx, p.Key, p.Call); err != nil {
+	var stray object.Object
+	if apierrors.IsNotFound(err) {
+		var failure error
+		if stray, failure = l.readStray(ctx, p); failure != nil {
+			return failure
+		}
+	}
+	if stray != nil { // Gone comes after Finalize
+		found, err = stray, nil
+	} else if err := l.CallGone(ctx, p.Key, p.Call); err != nil { // after the read, which may be what notices the departure
 		return err
 	}
 	if apierrors.IsNotFound(err) {
@@ -47,6 +55,7 @@ func (l *Lifecycle) load(ctx context.Context, p *pass.Pass) error {
 		return err
 	}
 	obj := primary.New(l.Kind, found.(object.Object))
+	obj.Stray = stray != nil
 	firstUID, contested, err := l.firstUID(ctx, p, obj)
 	if err != nil {
 		return err

@@ -25,7 +25,7 @@ func (l *Lifecycle) report(ctx context.Context, p *pass.Pass, result error, awai
 	p.End()
 	obj := p.Primary
 	if p.Stuck() != nil { // it may still be changing its copy
-		obj = primary.New(obj.Kind, obj.Read)
+		obj = obj.Unchanged()
 	}
 	if result == nil && len(awaited) > 0 {
 		result = l.waitingFor(obj, awaited)
@@ -48,7 +48,12 @@ func (l *Lifecycle) report(ctx context.Context, p *pass.Pass, result error, awai
 	failed := p.Judge(err)
 	if failed.State == outcome.Degraded && isRejection(err) { // then say so, without what the pass put there
 		report.Verdict, report.Ready = failed, nil
-		_ = l.save(ctx, p, primary.New(obj.Kind, obj.Read), report, nil) // the first error is the one to retry
+		if l.save(ctx, p, obj.Unchanged(), report, nil) == nil && l.Conditions != nil { // the first error is the one to retry
+			err = nil
+		}
+	}
+	if err != nil && (failed.State == outcome.Degraded || failed.State == outcome.Blocked) { // no condition can say so
+		p.Warn("StatusNotSaved", err.Error())
 	}
 	if v.History.Failures > 0 {
 		failed.Retry = max(failed.Retry, v.Retry)

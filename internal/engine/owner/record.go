@@ -27,6 +27,8 @@ type Record struct {
 	Witness bool `json:"witness,omitempty"`
 	// Released says that Finalize has run, and that the finalizer stays only to collect children.
 	Released bool `json:"released,omitempty"`
+	// Selector is what narrowed the cache of the operator that holds the finalizer, if anything.
+	Selector string `json:"selector,omitempty"`
 	// Runs are the finished runs of children that are ensured with Once, oldest first.
 	Runs []Run `json:"runs,omitempty"`
 	// Replacements are the children that are being deleted to be made again.

@@ -31,6 +31,7 @@ type Object struct {
 	Read    object.Object // as the pass found it; never changed
 	Saved   object.Object // what Working would be without its unsaved changes; replaced, never changed
 	Working object.Object // the user's to change
+	Stray   bool          // it is outside the cache's selectors, so it is read live
 
 	mu       sync.Mutex
 	trail    []version // what the pass knows to have become of Saved's status, oldest first
@@ -40,6 +41,13 @@ type Object struct {
 // New returns the primary object of a pass that read it.
 func New(kind schema.GroupVersionKind, read object.Object) *Object {
 	return &Object{Kind: kind, Owner: owner.For(kind, read), Read: read, Saved: read, Working: object.DeepCopy(read)}
+}
+
+// Unchanged returns the object as the pass read it.
+func (o *Object) Unchanged() *Object {
+	fresh := New(o.Kind, o.Read)
+	fresh.Stray = o.Stray
+	return fresh
 }
 
 // Reference is what an Event about the object refers to.
@@ -100,7 +108,7 @@ func (o *Object) patchOnce(ctx context.Context, c *access.Client, like object.Ob
 
 // current reads the object again, untracked. A later object of its name does not count.
 func (o *Object) current(ctx context.Context, c *access.Client, read cache.Read) (object.Object, error) {
-	read.Kind = o.Kind
+	read.Kind, read.Live = o.Kind, read.Live || o.Stray
 	obj, err := c.Cluster.Cache.Get(ctx, read, object.KeyOf(o.Read))
 	if apierrors.IsNotFound(err) || err == nil && obj.(object.Object).GetUID() != o.Owner.UID {
 		return nil, ErrGone

@@ -33,7 +33,7 @@ func (o *Object) StateOf(obj metav1.Object, names Names) State {
 
 // Detached returns o for writes that leave Working alone, since other goroutines may be reading it.
 func (o *Object) Detached() *Object {
-	return &Object{Kind: o.Kind, Owner: o.Owner, Read: o.Read, Saved: &metav1.PartialObjectMetadata{}, Working: &metav1.PartialObjectMetadata{}}
+	return &Object{Kind: o.Kind, Owner: o.Owner, Stray: o.Stray, Read: o.Read, Saved: &metav1.PartialObjectMetadata{}, Working: &metav1.PartialObjectMetadata{}}
 }
 
 // EditState has edit change the controller's state on the newest version of the
@@ -44,6 +44,9 @@ func (o *Object) EditState(ctx context.Context, c *access.Client, names Names, e
 		state = o.StateOf(live, names)
 		held := state.Finalizer
 		edit(&state)
+		if state.Record.Selector = ""; state.Finalizer {
+			state.Record.Selector = c.Cluster.Cache.Scope(o.Kind.GroupKind()).Selector()
+		}
 		metadata := patch.Object{}
 		if state.Finalizer != held {
 			if state.Finalizer && live.GetDeletionTimestamp() != nil {

@@ -135,6 +135,21 @@ func (t *Tracker) Recovered(c *cache.Cache, kind schema.GroupVersionKind) []Wake
 	return wakes
 }
 
+// Redefined returns the idle keys that depend on kind in c, and makes each pass under way run again.
+func (t *Tracker) Redefined(c *cache.Cache, kind schema.GroupVersionKind) (wakes []Wake) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	id := sourceID{c, kind}
+	for _, s := range t.keys {
+		if s.run != nil {
+			s.run.overflowed = true
+		} else if slices.ContainsFunc(s.watches, func(w *watch) bool { return w.source.id == id }) {
+			wakes = append(wakes, recovery(s.key, id))
+		}
+	}
+	return wakes
+}
+
 func recovery(key types.NamespacedName, id sourceID) Wake {
 	return Wake{Key: key, Link: Read, Change: cache.Change{Cache: id.cache, Kind: id.kind}}
 }
