@@ -74,7 +74,8 @@ type Options struct {
 	PprofAddress string
 	// DebugAddress keeps a record of recent passes, and serves it as a web page and
 	// to "settle explain", on loopback if it names no host. It shows cached objects,
-	// Secrets aside, to whoever can connect.
+	// Secrets aside. Anywhere but on loopback it uses TLS, with the certificate that secure
+	// metrics have, and answers only bearer tokens that may get /debug/settle.
 	DebugAddress string
 
 	// WebhookAddress serves what package webhook registered, over TLS. If it is empty,

@@ -113,6 +113,7 @@ func (p *Pass) Event(eventType, reason, format string, args ...any) {
 func (p *Pass) IsDryRun() bool { return p.pass.Client.DryRun }
 
 // Logger returns the manager's logger, with the controller, key and pass ID on each line.
+// It masks the values of Secrets. logr.FromContext and klog.FromContext find it in the pass's context.
 func (p *Pass) Logger() *slog.Logger {
 	return p.pass.Logger()
 }

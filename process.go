@@ -33,7 +33,7 @@ func (o *Options) BindFlags(fs *flag.FlagSet) {
 	fs.BoolVar(&o.MetricsSecure, "metrics-secure", o.MetricsSecure, "serve metrics over TLS, to tokens that may get /metrics")
 	fs.StringVar(&o.MetricsCertDir, "metrics-cert-path", o.MetricsCertDir, "the `directory` with tls.crt and tls.key for --metrics-secure; by default self-signed")
 	fs.StringVar(&o.HealthAddress, "health-probe-bind-address", o.HealthAddress, "serve /healthz and /readyz at this `address`, such as :8081")
-	fs.StringVar(&o.DebugAddress, "debug-bind-address", o.DebugAddress, "serve the debug page and settle explain at this `address`; :8082 means loopback")
+	fs.StringVar(&o.DebugAddress, "debug-bind-address", o.DebugAddress, "serve the debug page and settle explain at this `address`; :8082 means loopback, and any other host needs TLS and a token")
 	fs.StringVar(&o.PprofAddress, "pprof-bind-address", o.PprofAddress, "serve Go's profiles at this `address`; :8083 means loopback")
 
 	fs.StringVar(&o.WebhookAddress, "webhook-bind-address", o.WebhookAddress, "serve webhooks at this `address`, such as :9443; by default only to a local cluster")

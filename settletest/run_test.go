@@ -225,6 +225,15 @@ func TestSecretValuesStayOutOfFailures(t *testing.T) {
 	}
 }
 
+func TestStoriesSpareKindsAndNamesThatASecretHas(t *testing.T) {
+	_, err := settletest.TryCheck(t, func(r *settletest.Run) {
+		r.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {type: config, user: postgres, password: hunter2}}`)
+		r.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: postgres-tuning}}`)
+		r.Fatalf("hunter2 cannot patch configmaps postgres-tuning")
+	})
+	wantFailure(t, err, "[redacted] cannot patch configmaps postgres-tuning")
+}
+
 func TestRunawaysEndInAFailure(t *testing.T) {
 	configMaps := func(loop func(context.Context, *kubernetes.Clientset)) func(*settletest.Run) {
 		return func(r *settletest.Run) {

@@ -23,7 +23,7 @@ import (
 func recording(o *settle.Options) { o.DebugAddress = anyPort }
 
 func (o *operator) inspect() *inspect.Client {
-	client, err := inspect.NewClient(o.Address("the debug page"))
+	client, err := inspect.NewClient(o.Address("the debug page"), inspect.Credentials{})
 	o.env.OK(err)
 	return client
 }

@@ -20,10 +20,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
-	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/settle-k8s/settle"
@@ -108,25 +104,14 @@ func TestSecureMetricsNeedAnAuthorizedToken(t *testing.T) {
 	roots.AppendCertsFromPEM(certPEM)
 	o := e.operator(func(o *settle.Options) { o.MetricsAddress, o.MetricsSecure, o.MetricsCertDir = anyPort, true, dir }).start()
 
-	token := func(account string) string {
-		request := &authenticationv1.TokenRequest{}
-		e.OK(e.User.Create(e.Context(), request, settle.Subresource(harness.Create(e, &corev1.ServiceAccount{ObjectMeta: e.Meta(account)}), "token")))
-		return request.Status.Token
-	}
-	name := metav1.ObjectMeta{Name: e.NS + "-metrics"}
-	harness.Create(e, &rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{{NonResourceURLs: []string{"/metrics"}, Verbs: []string{"get"}}}})
-	harness.Create(e, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: name, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: name.Name},
-		Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: e.NS, Name: "scraper"}},
-	})
 	for _, c := range []struct {
 		token, phrase string
 		code          int
 	}{
 		{"", "bearer token", http.StatusUnauthorized},
 		{"made-up", "does not accept", http.StatusUnauthorized},
-		{token("stranger"), "needs a ClusterRole", http.StatusForbidden},
-		{token("scraper"), "rest_client_requests_total", http.StatusOK},
+		{e.tokenFor("stranger"), "needs a ClusterRole", http.StatusForbidden},
+		{e.tokenFor("scraper", "/metrics"), "rest_client_requests_total", http.StatusOK},
 	} {
 		e.Eventually(func() error {
 			return answers("https://"+o.Address("metrics")+"/metrics", func(r *http.Request, t *http.Transport) {

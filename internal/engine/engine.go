@@ -27,6 +27,7 @@ import (
 	"github.com/settle-k8s/settle/internal/engine/pass"
 	"github.com/settle-k8s/settle/internal/observe/explain"
 	"github.com/settle-k8s/settle/internal/observe/metrics"
+	"github.com/settle-k8s/settle/internal/observe/redact"
 	"github.com/settle-k8s/settle/internal/server/hooks"
 	"github.com/settle-k8s/settle/internal/server/serve"
 )
@@ -90,14 +91,14 @@ func New(cfg Config) (_ *Engine, err error) {
 	measured := rest.CopyConfig(cfg.REST)
 	measured.Wrap(e.metrics.Transport(cfg.Tracer))
 	e.Cluster, err = cluster.New(cluster.Config{
-		REST: measured, Kinds: cfg.Kinds, Log: cfg.Log, Hot: store.NewHotSet(cfg.HotSetBytes),
+		REST: measured, Kinds: cfg.Kinds, Log: redact.ContextLogger(cfg.Log), Hot: store.NewHotSet(cfg.HotSetBytes),
 		Scope: cfg.Scope, OwnerLabel: owner.Label, Observer: observer{e},
 	})
 	if err != nil {
 		return nil, err
 	}
 	e.Webhooks = hooks.New(hooks.Config{
-		Client: e.Cluster.Wire, Log: cfg.Log, Registry: e.metrics.Registry, FieldManager: cfg.Name,
+		Client: e.Cluster.Wire, Log: cfg.Log, Registry: e.metrics.Registry, FieldManager: cfg.Name, Secrets: &e.Secrets,
 		Address: cfg.Servers.Webhook, CertDir: cfg.Servers.WebhookCertDir, Service: cfg.Servers.WebhookService,
 	})
 	if cfg.Lease != nil {

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/engine/controller"
 	"github.com/settle-k8s/settle/internal/observe/explain"
@@ -34,7 +35,9 @@ func (e inspector) Overview() explain.Overview {
 		o.Controllers, o.Diagnoses = append(o.Controllers, c), append(o.Diagnoses, diagnoses...)
 	}
 	slices.SortStableFunc(o.Diagnoses, func(a, b explain.Diagnosis) int { return a.Since.Compare(b.Since) })
-	for _, s := range e.Cluster.Cache.Stats() {
+	stats := e.Cluster.Cache.Stats()
+	o.Stale = explain.Staleness(stats, o.Now)
+	for _, s := range stats {
 		c := explain.Cache{
 			Group: s.Kind.Group, Version: s.Kind.Version, Kind: s.Kind.Kind, Scope: s.Scope.String(),
 			Objects: s.Objects, Bytes: s.Bytes, Relists: s.Relists, LastContact: s.LastContact,
@@ -55,7 +58,7 @@ func (e inspector) Objects(q explain.ObjectQuery) explain.ObjectList {
 		}
 	}
 	rest := all[min(q.Offset, len(all)):]
-	return explain.ObjectList{Total: len(all), Objects: rest[:min(q.Limit, len(rest))]}
+	return explain.ObjectList{Stale: explain.Staleness(e.Cluster.Cache.Stats(), time.Now()), Total: len(all), Objects: rest[:min(q.Limit, len(rest))]}
 }
 
 func (e inspector) Stories(ctx context.Context, kind, namespace, name string) (stories []explain.Story, _ error) {
@@ -67,6 +70,7 @@ func (e inspector) Stories(ctx context.Context, kind, namespace, name string) (s
 			return nil, err
 		}
 		if ok {
+			story.Stale = explain.Staleness(slices.DeleteFunc(e.Cluster.Cache.Stats(), func(s cache.KindStats) bool { return !story.DependsOn(s.Kind) }), story.Now)
 			stories = append(stories, story)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/wire"
 	"github.com/settle-k8s/settle/internal/engine/controller"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
-	"github.com/settle-k8s/settle/internal/observe/redact"
 )
 
 // AddController registers c.
@@ -81,7 +80,7 @@ func (e *Engine) AddIndex(kind schema.GroupVersionKind, like object.Object, name
 		obj := decoded.(object.Object)
 		key := object.KeyOf(obj)
 		if err = outcome.Recover(func() error { found = values(obj); return nil }); err != nil {
-			var secrets redact.Values
+			secrets := e.Secrets.NewValues()
 			secrets.Add(obj)
 			e.Log.Error("An index function failed", "index", name, "kind", kind.Kind, "object", key.String(), outcome.LogAttr(err, secrets.Text))
 			return nil, fmt.Errorf("the function of index %q panicked; see the log", name)

@@ -63,7 +63,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	for _, f := range e.background {
 		group.Go(f.name, func() {
 			if err := outcome.Recover(func() error { return f.run(ctx) }); err != nil && (ctx.Err() == nil || !errors.Is(err, ctx.Err())) {
-				failures <- fmt.Errorf("%s: %w", f.name, err)
+				failures <- fmt.Errorf("%s: %w", f.name, e.Secrets.NewValues().Error(err))
 				shutDown(nil)
 			}
 		})

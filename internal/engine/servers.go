@@ -37,6 +37,10 @@ func (e *Engine) startServers() (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
+	debug, err := e.debugServer()
+	if err != nil {
+		return nil, err
+	}
 	var stops []func()
 	stop = func() {
 		for _, stop := range stops {
@@ -45,9 +49,9 @@ func (e *Engine) startServers() (stop func(), err error) {
 	}
 	for _, server := range []serve.Server{
 		metrics,
-		{Name: "probes", Setting: "--health-probe-bind-address", Address: o.Health, Handler: serve.Probes(e.healthChecks, e.readyChecks)},
+		{Name: "probes", Setting: "--health-probe-bind-address", Address: o.Health, Handler: serve.Probes(e.healthChecks, e.readyChecks, e.Secrets.NewValues().Text)},
 		{Name: "profiles", Setting: "--pprof-bind-address", Address: o.Pprof, Private: true, Handler: serve.CheckHost(o.Pprof, serve.Profiles())},
-		{Name: "the debug page", Setting: "--debug-bind-address", Address: o.Debug, Private: true, Handler: serve.CheckHost(o.Debug, explain.Handler(inspector{e}, page.Handler()))},
+		debug,
 	} {
 		stopServer, err := server.Start(e.Log)
 		if err != nil {
@@ -57,6 +61,22 @@ func (e *Engine) startServers() (stop func(), err error) {
 		stops = append(stops, stopServer)
 	}
 	return stop, nil
+}
+
+// debugServer is open on loopback. Elsewhere it is as secure as metrics can be, except that
+// the page's own files, which hold no data, need no token: a browser could not send one.
+func (e *Engine) debugServer() (server serve.Server, err error) {
+	o, handler := e.config.Servers, explain.Handler(inspector{e}, page.Handler())
+	server = serve.Server{Name: "the debug page", Setting: "--debug-bind-address", Address: o.Debug, Private: true, Handler: serve.CheckHost(o.Debug, handler)}
+	if serve.Off(o.Debug) || serve.IsLoopback(o.Debug) {
+		return server, nil
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /", page.Handler())
+	mux.Handle("GET /api/", serve.Reviewed(e.Cluster.Wire, e.Log, explain.Permission, handler))
+	server.Handler = mux
+	server.TLS, err = serve.TLS(o.MetricsCertDir, e.Log)
+	return server, err
 }
 
 func (e *Engine) metricsServer() (server serve.Server, err error) {

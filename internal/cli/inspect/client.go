@@ -3,7 +3,10 @@
 package inspect
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,13 +31,37 @@ const (
 
 // A Client talks to one debug server.
 type Client struct {
+	scheme  string
 	address string
+	token   string
 	http    *http.Client
 }
 
+// Credentials are for a debug server that is not on loopback. Giving any implies HTTPS.
+type Credentials struct {
+	Token    string
+	CA       []byte // in PEM; if nil, the system's
+	Insecure bool   // accept any certificate
+}
+
 // NewClient takes HOST:PORT, :PORT for loopback, or the URL of the page.
-func NewClient(address string) (*Client, error) {
-	hostPort, _, _ := strings.Cut(strings.TrimPrefix(address, "http://"), "/")
+func NewClient(address string, credentials Credentials) (*Client, error) {
+	scheme, secure := "http", credentials.Token != "" || credentials.CA != nil || credentials.Insecure
+	rest, isHTTPS := strings.CutPrefix(address, "https://")
+	rest, isHTTP := strings.CutPrefix(rest, "http://")
+	switch {
+	case isHTTP && secure:
+		return nil, fmt.Errorf("a token or certificate is for HTTPS alone, and the address is %q; leave them out, or write https://", address)
+	case isHTTPS || secure:
+		scheme = "https"
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: credentials.Insecure}
+	if credentials.CA != nil {
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(credentials.CA) {
+			return nil, errors.New("--certificate-authority has no certificate; give it a PEM file")
+		}
+	}
+	hostPort, _, _ := strings.Cut(rest, "/")
 	host, port, err := net.SplitHostPort(hostPort)
 	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
 		return nil, fmt.Errorf("the address is %q; write it as HOST:PORT, such as %s", address, DefaultAddress)
@@ -43,9 +70,9 @@ func NewClient(address string) (*Client, error) {
 		host = "127.0.0.1"
 	}
 	// It reaches that address alone: through no proxy, and by no redirect.
-	return &Client{address: net.JoinHostPort(host, port), http: &http.Client{
+	return &Client{scheme: scheme, token: credentials.Token, address: net.JoinHostPort(host, port), http: &http.Client{
 		Timeout:       timeout,
-		Transport:     &http.Transport{DisableKeepAlives: true},
+		Transport:     &http.Transport{DisableKeepAlives: true, TLSClientConfig: config},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
 }
@@ -71,12 +98,22 @@ func (c *Client) Stories(ctx context.Context, kind, namespace, name string) (Rep
 }
 
 func get[T any](ctx context.Context, c *Client, path string, query url.Values) (reply Reply[T], err error) {
-	target := url.URL{Scheme: "http", Host: c.address, Path: path, RawQuery: query.Encode()}
+	target := url.URL{Scheme: c.scheme, Host: c.address, Path: path, RawQuery: query.Encode()}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return reply, c.unreachable(err)
 	}
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
+	}
 	response, err := c.http.Do(request)
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return reply, fmt.Errorf("the certificate of %s is not trusted: %s\nName its authority with --certificate-authority. "+
+			"If it is self-signed, forward the port with kubectl and add --insecure-skip-tls-verify", c.address, escape(untrusted.Err.Error()))
+	}
+	if errors.Is(err, http.ErrSchemeMismatch) {
+		return reply, fmt.Errorf("%s does not use TLS, as a debug server on loopback does not; leave out https://, the token and the certificate's flags", c.address)
+	}
 	if err != nil {
 		return reply, c.unreachable(err)
 	}
@@ -91,9 +128,17 @@ func get[T any](ctx context.Context, c *Client, path string, query url.Values) (
 		return reply, nil
 	case response.StatusCode == http.StatusOK:
 		return reply, c.stranger("something other than the expected JSON")
+	case response.StatusCode == http.StatusBadRequest && bytes.Contains(reply.raw, []byte("HTTPS server")),
+		response.StatusCode == http.StatusUnauthorized:
+		return reply, fmt.Errorf("%s needs TLS and a token that the API server accepts, as a debug server beyond loopback does; "+
+			"add --token-file <(kubectl create token ACCOUNT)", c.address)
+	case response.StatusCode == http.StatusForbidden && c.token != "":
+		return reply, fmt.Errorf("%s refused the token's user; bind it to a ClusterRole that allows get on the nonResourceURL %s", c.address, explain.Permission)
+	case response.StatusCode == http.StatusInternalServerError && c.token != "":
+		return reply, fmt.Errorf("%s could not review the token; allow the operator to create tokenreviews and subjectaccessreviews", c.address)
 	case response.StatusCode == http.StatusForbidden:
-		return reply, fmt.Errorf("%s refused the request; a debug server answers only to localhost, an IP address, "+
-			"or the name in its --debug-bind-address, so give one of those as --address", c.address)
+		return reply, fmt.Errorf("%s refused the request; a debug server answers only to localhost or an IP address, "+
+			"so give one of those as --address", c.address)
 	case json.Unmarshal(reply.raw, &failure) == nil && failure.Error != "":
 		return reply, errors.New(escape(failure.Error))
 	}

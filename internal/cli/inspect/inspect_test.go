@@ -49,7 +49,7 @@ func serve(t *testing.T, code int, body string) *Client {
 		_, _ = io.WriteString(w, body)
 	}))
 	t.Cleanup(server.Close)
-	client, err := NewClient(server.URL + "/#/objects")
+	client, err := NewClient(server.URL+"/#/objects", Credentials{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -113,11 +113,26 @@ func TestAWrongServerIsToldApart(t *testing.T) {
 func TestAddresses(t *testing.T) {
 	for address, want := range map[string]string{
 		":9": "127.0.0.1:9", "[::1]:9": "[::1]:9", "http://localhost:9/": "localhost:9",
-		"": "", "9": "", "localhost": "", "localhost:99999": "", "https://localhost:9": "",
+		"": "", "9": "", "localhost": "", "localhost:99999": "", "https://localhost:9": "localhost:9",
 	} {
-		if client, err := NewClient(address); (err != nil) != (want == "") || err == nil && client.address != want {
+		if client, err := NewClient(address, Credentials{}); (err != nil) != (want == "") || err == nil && client.address != want {
 			t.Errorf("%q: got %v and %v, want %q", address, client, err, want)
 		}
+	}
+}
+
+func TestATokenIsNeverSentWithoutTLS(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a request arrived") }))
+	defer server.Close()
+	if _, err := NewClient(server.URL, Credentials{Token: "t"}); err == nil {
+		t.Error("an http:// address is accepted")
+	}
+	client, err := NewClient(server.Listener.Addr().String(), Credentials{Token: "t"})
+	if err == nil {
+		_, err = client.Overview(t.Context())
+	}
+	if err == nil || !strings.Contains(err.Error(), "does not use TLS") {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -153,7 +168,7 @@ func TestAStoryReadsWell(t *testing.T) {
   Fix: Yield.
 
 Changes that woke nothing
-  Database shop/db changed
+  Database shop/db changed by an unknown writer
 
 Pass 7, 10s ago, took 12ms
   Woken by  a retry

@@ -15,6 +15,9 @@ import (
 func Status(o explain.Overview) string {
 	var t text
 	t.linef("%s, running for %s", o.Name, between(o.Started, o.Now))
+	if o.Stale != "" {
+		t.linef("Stale: %s", o.Stale)
+	}
 	if o.DryRun {
 		t.linef("Dry run: it persists nothing, and its writes are what it would change.")
 	}

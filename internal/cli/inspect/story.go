@@ -26,6 +26,9 @@ func Stories(stories []explain.Story, passes int) string {
 
 func (t *text) story(s explain.Story, passes int) {
 	t.linef("%s (controller %s)", displayName(s.Object.Object, s.Controller), s.Controller)
+	if s.Stale != "" {
+		t.labelled("Stale", s.Stale)
+	}
 	t.labelled("Note", s.Notes...)
 	if s.Condition != "" || len(s.Notes) == 0 { // or else a note says why there is none
 		t.labelled("State", cmp.Or(outcome(s.Condition, s.Reason, s.Message), "no pass has ended"))
@@ -94,6 +97,8 @@ func waking(c explain.Cause) string {
 	author := strings.Join(c.Managers, ", ")
 	if c.Own {
 		author = "an earlier pass"
+	} else if author == "" && c.Event == explain.Changed {
+		author = "an unknown writer"
 	}
 	return join(" by ", join(" ", relation, c.Object.String(), cmp.Or(c.Event, "changed")), author)
 }

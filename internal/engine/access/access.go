@@ -51,15 +51,35 @@ type Caller interface {
 	Secrets() *redact.Values
 }
 
-// Standalone is the Caller of reads and writes outside a pass. It remembers nothing.
-type Standalone struct{ Log *slog.Logger }
+// Standalone is the Caller of reads and writes outside a pass. It remembers only what must be masked.
+type Standalone struct {
+	Log    *slog.Logger
+	Recent *redact.Recent // may be nil
+}
 
+// Found tells the pass in the read's context too, if there is one: it may read more than Recent holds.
+func (s Standalone) Found(read *Read, obj object.Object) {
+	if s.Recent.Add(obj, read.IsList); read.secrets != nil {
+		read.secrets.Add(obj)
+		read.secrets.Public(obj)
+	}
+}
+
+func (Standalone) EndRead(read *Read) {
+	if read.secrets != nil {
+		read.secrets.PublicKind(read.Kind)
+		read.secrets.PublicNames(read.Key.Namespace, read.Key.Name)
+	}
+}
+
+func (s Standalone) BeginWrite(_ context.Context, wr *Write) error {
+	s.Recent.Add(wr.Object, false)
+	return nil
+}
+
+func (s Standalone) EndWrite(_ *Write, reply object.Object) { s.Recent.Add(reply, false) }
 func (Standalone) BeginRead(*Read) error                    { return nil }
-func (Standalone) Found(*Read, object.Object)               {}
-func (Standalone) EndRead(*Read)                            {}
-func (Standalone) BeginWrite(context.Context, *Write) error { return nil }
-func (Standalone) EndWrite(*Write, object.Object)           {}
 func (Standalone) Refill(_, _ object.Object, _ bool) error  { return nil }
 func (Standalone) Unanswered(UnansweredCreate)              {}
 func (s Standalone) Logger() *slog.Logger                   { return s.Log }
-func (Standalone) Secrets() *redact.Values                  { return &redact.Values{} }
+func (s Standalone) Secrets() *redact.Values                { return s.Recent.Named() }

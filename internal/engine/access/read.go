@@ -16,6 +16,7 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/owner"
+	"github.com/settle-k8s/settle/internal/observe/redact"
 )
 
 // ReadOptions are the user's options for one read.
@@ -47,12 +48,14 @@ type Read struct {
 	Found    int
 	Complete bool  // the list was read to its end
 	Err      error // the last failure; a get that finds nothing is none
+
+	secrets *redact.Values // of the pass in whose context it is made, if any
 }
 
 // Get returns the object of type T at key. Only its absence is a NotFound.
 func Get[T object.Object](ctx context.Context, c *Client, key object.Key, o ReadOptions) (T, error) {
 	var none T
-	read := &Read{Key: key}
+	read := &Read{Key: key, secrets: redact.FromContext(ctx)}
 	defer c.Caller.EndRead(read)
 	if read.Err = begin[T](c, read, o); read.Err != nil {
 		return none, read.Err
@@ -113,7 +116,7 @@ func All[T object.Object](ctx context.Context, c *Client, o ReadOptions) iter.Se
 func scan[T object.Object](ctx context.Context, c *Client, list func(context.Context, cache.Read, store.Query, cache.Yield), o ReadOptions) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		var none T
-		read := &Read{IsList: true, Query: o.Query}
+		read := &Read{IsList: true, Query: o.Query, secrets: redact.FromContext(ctx)}
 		defer c.Caller.EndRead(read)
 		if read.Err = begin[T](c, read, o); read.Err != nil {
 			yield(none, read.Err)

@@ -37,6 +37,9 @@ func (c *Client) describe(wr *Write) explain.Written {
 
 // exchange makes the request, and completes its record.
 func (c *Client) exchange(ctx context.Context, wr *Write) (wire.Reply, error) {
+	if wr.patchesSecret() {
+		c.Caller.Secrets().AddJSON(wr.Body)
+	}
 	if c.DryRun && !wr.Options.Probe {
 		return c.advise(ctx, wr)
 	}
@@ -45,14 +48,21 @@ func (c *Client) exchange(ctx context.Context, wr *Write) (wire.Reply, error) {
 	return reply, err
 }
 
+// patchesSecret reports whether the write's body may have values that its object lacks.
+func (wr *Write) patchesSecret() bool {
+	return wr.Method == http.MethodPatch && wr.Kind.Group == "" && wr.Kind.Kind == "Secret"
+}
+
 // conclude fills in the result of a write, and takes the object's secrets out of its error.
 func (c *Client) conclude(wr *Write, reply wire.Reply, err error) {
 	record := &wr.Record
 	if err != nil {
 		var secrets redact.Values
-		if secrets.Add(wr.Object); wr.Kind.Group == "" && wr.Kind.Kind == "Secret" {
+		if secrets.Add(wr.Object); wr.patchesSecret() {
 			secrets.AddJSON(wr.Body)
 		}
+		secrets.PublicKind(wr.Kind)
+		secrets.PublicNames(wr.Key.Namespace, wr.Key.Name)
 		secrets.Refusal(err)
 		record.Result, record.Error = explain.Failed, err.Error()
 		return
@@ -103,10 +113,9 @@ func (c *Client) advise(ctx context.Context, wr *Write) (reply wire.Reply, err e
 		return reply, err
 	}
 
-	hidden, log := c.Caller.Secrets(), c.Caller.Logger()
 	if wr.Method != http.MethodDelete {
 		before, after := c.beforeAndAfter(ctx, wr, reply)
-		record.Diff = explain.Compare(record.Object, before, after, hidden)
+		record.Diff = explain.Compare(record.Object, before, after, redact.Union(c.Caller.Secrets(), redact.FromContext(ctx)))
 		switch {
 		case before == nil && wr.Subresource == "":
 			record.Result = explain.Created
@@ -119,10 +128,18 @@ func (c *Client) advise(ctx context.Context, wr *Write) (reply wire.Reply, err e
 	}
 	var fields []string
 	for _, f := range record.Fields {
-		fields = append(fields, fmt.Sprintf("%s: %s → %s", f.Path, cmp.Or(f.Before, "unset"), cmp.Or(f.After, "unset")))
+		fields = append(fields, fmt.Sprintf("%s: %s → %s", f.Path, forTheLog(f.Before), cmp.Or(f.After, "unset")))
 	}
-	log.Info("Dry run: would have "+record.Result+" an object", "object", record.Object.String(), "subresource", wr.Subresource, "fields", strings.Join(fields, "; "), "checked", checked)
+	c.Caller.Logger().Info("Dry run: would have "+record.Result+" an object", "object", record.Object.String(), "subresource", wr.Subresource, "fields", strings.Join(fields, "; "), "checked", checked)
 	return reply, nil
+}
+
+// forTheLog leaves out an old value that is text: another program may have copied it from a Secret that this one never reads.
+func forTheLog(before string) string {
+	if strings.ContainsAny(before, `"[`) {
+		return "set"
+	}
+	return cmp.Or(before, "unset")
 }
 
 // LacksPermission reports whether err is RBAC's refusal, which admission words differently.

@@ -167,7 +167,7 @@ func (p *Pass) End(state outcome.State, managed bool) (found, over []explain.Fin
 	if managed {
 		symptoms := p.symptoms(p.reruns(&h))
 		over = h.expire(p, state, symptoms)
-		found = h.add(symptoms)
+		found = h.add(b.controller, symptoms)
 	}
 
 	b.mu.Lock()

@@ -61,7 +61,8 @@ type streak struct {
 	count         int
 	last, expires time.Time
 	delay         time.Duration // zero until it is diagnosed
-	rival         rival
+	rivals        []rival
+	tallies       []tally  // of a fight
 	created       []string // the latest children with a generated name
 }
 
@@ -99,7 +100,7 @@ func (h *history) delayFor(c cache.Change) (delay time.Duration, rivals []rival)
 			continue
 		}
 		if l.covers(explain.RefOf(c)) && time.Now().Before(s.expires) {
-			delay, rivals = max(delay, s.delay), append(rivals, s.rival)
+			delay, rivals = max(delay, s.delay), append(rivals, s.rivals...)
 		}
 	}
 	return delay, rivals
@@ -122,7 +123,7 @@ func (h *history) expire(p *Pass, state outcome.State, symptoms []symptom) (over
 }
 
 // add counts a pass's symptoms, and returns a finding for each whose streak is long enough.
-func (h *history) add(symptoms []symptom) (found []explain.Finding) {
+func (h *history) add(controller string, symptoms []symptom) (found []explain.Finding) {
 	for _, symptom := range symptoms {
 		s, known := h.streaks[symptom.loop]
 		if symptom.justified || !known && len(h.streaks) == maxStreaks {
@@ -130,10 +131,14 @@ func (h *history) add(symptoms []symptom) (found []explain.Finding) {
 		}
 		if s.extend(symptom) && !h.explainsBetter(symptom.loop) {
 			f := explain.Finding{Problem: symptom.pattern.problem(), About: symptom.object, Until: s.expires}
-			var cause diff.Edit
-			f.Message, f.Fix, cause = symptom.describe()
-			if len(s.rival.managers) == 0 { // a user who steps in later is no rival
-				s.rival = rivalOf(cause)
+			if symptom.pattern == fight {
+				f.Message, f.Fix, s.rivals = describeFight(controller, symptom.object, s.tallies)
+			} else {
+				var cause diff.Edit
+				f.Message, f.Fix, cause = symptom.describe()
+				if len(s.rivals) == 0 && len(cause.Managers) > 0 { // a user who steps in later is no rival
+					s.rivals = []rival{rivalOf(cause)}
+				}
 			}
 			s.delay = backoff.Next(s.delay, firstDelay, maxDelay)
 			found = append(found, f)
@@ -148,6 +153,9 @@ func (h *history) add(symptoms []symptom) (found []explain.Finding) {
 
 // extend adds a symptom to the streak, and reports whether that calls for a diagnosis.
 func (s *streak) extend(symptom symptom) bool {
+	if symptom.pattern == fight {
+		return s.extendFight(symptom.rounds)
+	}
 	// A rolling replacement deletes old children. A loop deletes those that it created.
 	rolling := len(symptom.deleted) > 0 && !slices.ContainsFunc(symptom.deleted, func(name string) bool { return slices.Contains(s.created, name) })
 	s.created = slices.Concat(s.created[max(0, len(s.created)-maxWrites):], symptom.created)

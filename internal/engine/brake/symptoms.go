@@ -3,7 +3,6 @@ package brake
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -21,6 +20,8 @@ type symptom struct {
 	justified bool
 	// created and deleted name the pass's children with a generated name.
 	created, deleted []string
+	// rounds are those of a fight, which has no describe.
+	rounds []round
 	// describe is called once the streak is long enough. cause is the change that keeps the loop going.
 	describe func() (message, fix string, cause diff.Edit)
 }
@@ -62,35 +63,6 @@ func (p *Pass) hasNewInput() bool {
 // concerns reports whether r is w's object, or another with the same generated name.
 func concerns(w explain.Written, r explain.Ref) bool {
 	return r == w.Object || w.GenerateName != "" && r.Kind == w.Object.Kind && strings.HasPrefix(r.Name, w.GenerateName)
-}
-
-// fight finds a write that changes back a field which somebody else had just changed.
-func (p *Pass) fight(ours explain.Written) (symptom, bool) {
-	if ours.Result != explain.Changed || ours.Effect.Old == nil || ours.Effect.New == nil {
-		return symptom{}, false
-	}
-	for _, w := range slices.Backward(p.Wakes) {
-		c := w.Change
-		if w.Own || explain.RefOf(c) != ours.Object || c.Old == nil || c.New == nil ||
-			ours.Subresource == "status" && c.Old.Generation() != c.New.Generation() {
-			continue
-		}
-		theirs := diff.Of(c)
-		contested := slices.DeleteFunc(diff.Of(ours.Effect).Fields, func(f diff.Field) bool {
-			// People set an annotation to ask for something, and the controller removes it when done.
-			request := !ours.Child && f.After == nil && strings.HasPrefix(f.Path, "metadata.annotations")
-			return request || !slices.ContainsFunc(theirs.Fields, func(o diff.Field) bool { return o.Path == f.Path && reflect.DeepEqual(o.Before, f.After) })
-		})
-		if len(contested) == 0 {
-			continue
-		}
-		return symptom{loop: loop{fight, ours.Object}, describe: func() (string, string, diff.Edit) {
-			rival := cmp.Or(strings.Join(theirs.Managers, " and "), "another writer")
-			return fmt.Sprintf("%s keeps changing %s of %s, and controller %s keeps changing it back", rival, diff.Paths(contested), ours.Object, p.brake.controller),
-				"let only one of them set the field: leave it out here, or have " + rival + " ignore it", theirs
-		}}, true
-	}
-	return symptom{}, false
 }
 
 // rewrite finds a write to a child that a settled controller would not make.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/observe/explain"
-	"github.com/settle-k8s/settle/internal/observe/redact"
 )
 
 // Summary returns the state of the runner, and its open diagnoses.
@@ -46,11 +45,13 @@ func (r *Runner) Story(ctx context.Context, kind string, key object.Key) (_ expl
 	if !ok {
 		return explain.Story{}, false, err
 	}
-	var secrets redact.Values
+	secrets := r.Operator.Secrets.NewValues()
+	secrets.PublicKind(r.Kind)
+	secrets.PublicNames(key.Namespace, key.Name)
 	for secret := range r.home.Cache.Secrets(key.Namespace) {
 		secrets.Add(secret)
 	}
-	s := r.Journal.Story(key, secrets.Text)
+	s := r.Journal.Story(key, secrets)
 	switch running, waiting, due := r.queue.Find(key); {
 	case running > 0:
 		s.Notes = append(s.Notes, fmt.Sprintf("A pass has been running for %v.", running.Round(time.Millisecond)))

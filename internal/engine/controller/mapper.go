@@ -83,9 +83,9 @@ func (m *eventMapper) work(ctx context.Context) {
 func (m *eventMapper) deliver(ctx context.Context, c event) bool {
 	ctx, cancel := context.WithTimeout(ctx, m.runner.Timeout)
 	defer cancel()
-	var secrets redact.Values
+	secrets := m.runner.Operator.Secrets.NewValues()
 	_, err := outcome.Guard(ctx, func() error {
-		keys, err := m.keys(ctx, c, &secrets)
+		keys, err := m.keys(redact.NewContext(ctx, secrets), c, secrets)
 		for _, key := range keys {
 			m.runner.add(key, m.why, c.Change)
 		}

@@ -16,7 +16,6 @@ import (
 	"github.com/settle-k8s/settle/internal/engine/pass"
 	"github.com/settle-k8s/settle/internal/engine/queue"
 	"github.com/settle-k8s/settle/internal/observe/explain"
-	"github.com/settle-k8s/settle/internal/observe/redact"
 )
 
 // run makes one pass for a key that waited in the queue, and schedules the next.
@@ -46,7 +45,7 @@ func (r *Runner) run(ctx context.Context, key object.Key, waited time.Duration, 
 	turn := pass.Turn{Key: key, ID: id, Term: term, Run: r.tracker.Begin(key), Brake: r.brake.Begin(key), Memory: r.takeMemory(key)}
 	turn.Trace = r.Journal.Begin(key, id, turn.Brake.Wakes, turn.Brake.MoreWakes)
 	p := r.Begin(ctx, turn)
-	ctx, span := r.startSpan(ctx, p)
+	ctx, span := r.startSpan(p.Context(ctx), p)
 	var v outcome.Verdict
 	// The runtime's part calls the user's code too, such as a type's own MarshalJSON.
 	if err := outcome.Recover(func() error { v = r.job.run(ctx, p); return nil }); err != nil {
@@ -120,7 +119,7 @@ func (r *Runner) leaveToAnother(ctx context.Context, key object.Key, group *Work
 		return err
 	})
 	if err != nil {
-		r.Log.Error("Gone failed; will try again", "key", object.KeyText(key), outcome.LogAttr(err, new(redact.Values).Text))
+		r.Log.Error("Gone failed; will try again", "key", object.KeyText(key), outcome.LogAttr(err, r.Operator.Secrets.NewValues().Text))
 		r.queue.AddAfter(key, backoff.Jitter(r.MaxBackoff))
 	}
 	afterReturn(stuck, group, func() { r.queue.Done(key) })

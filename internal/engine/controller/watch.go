@@ -107,6 +107,7 @@ func decodeVersions(c cache.Change, like object.Object, secrets *redact.Values) 
 			continue
 		}
 		secrets.Add(obj)
+		secrets.Public(obj.(object.Object))
 		versions = append(versions, obj.(object.Object))
 	}
 	return versions, err

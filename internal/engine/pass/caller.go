@@ -32,7 +32,7 @@ func (p *Pass) BeginRead(read *access.Read) error {
 
 // Found keeps a Secret's values out of what the pass reports, and tells the children what it saw.
 func (p *Pass) Found(read *access.Read, obj object.Object) {
-	p.secrets.Add(obj)
+	p.saw(obj)
 	if p.Children != nil {
 		p.Children.Found(read, obj)
 	}
@@ -40,6 +40,8 @@ func (p *Pass) Found(read *access.Read, obj object.Object) {
 
 // EndRead records the read.
 func (p *Pass) EndRead(read *access.Read) {
+	p.secrets.PublicKind(read.Kind)
+	p.secrets.PublicNames(read.Key.Namespace, read.Key.Name, read.Query.Namespace)
 	switch {
 	case read.Err != nil && read.Tracker != nil:
 		p.noteTrackedFailure(read.Kind, read.Err)
@@ -101,13 +103,17 @@ func (p *Pass) BeginWrite(ctx context.Context, wr *access.Write) error {
 	}
 	wr.Tracker = p.Run
 	p.secrets.Add(wr.Object)
+	p.secrets.PublicKind(wr.Kind)
+	p.secrets.PublicNames(wr.Key.Namespace, wr.Key.Name)
 	p.Brake.Writing(wr.Record.Object)
 	return nil
 }
 
 // EndWrite records the write.
 func (p *Pass) EndWrite(wr *access.Write, reply object.Object) {
-	p.secrets.Add(reply)
+	if reply != nil {
+		p.saw(reply)
+	}
 	p.Brake.Wrote(wr.Record)
 	p.Trace.Wrote(wr.Record)
 	if p.Primary != nil && reply != nil {

@@ -45,13 +45,14 @@ type Operator struct {
 	DryRun  bool
 	Log     *slog.Logger
 	Events  *events.Recorder // set before the first pass; nil in a dry run
+	Secrets redact.Recent    // the values that work outside a pass has seen
 
 	HasPasses atomic.Bool // a controller or task is registered
 }
 
 // Client returns a client for work outside a pass.
 func (o *Operator) Client() *access.Client {
-	return &access.Client{Cluster: o.Cluster, Operator: o.Name, Applier: o.applier, DryRun: o.DryRun, Caller: access.Standalone{Log: o.Log}}
+	return &access.Client{Cluster: o.Cluster, Operator: o.Name, Applier: o.applier, DryRun: o.DryRun, Caller: access.Standalone{Log: o.Log, Recent: &o.Secrets}}
 }
 
 // applier names who applies outside a pass. No controller can have that name, for its capital.
@@ -100,6 +101,7 @@ type Pass struct {
 
 	outer   context.Context // ends at shutdown or with the term, but not at the timeout
 	secrets *redact.Values  // outlives the pass, in its trace
+	log     *slog.Logger    // does not mask
 	stuck   <-chan struct{}
 	retired bool
 
@@ -114,17 +116,20 @@ type Pass struct {
 
 // Begin starts a pass. ctx ends when the pass has no right to go on.
 func (c *Controller) Begin(ctx context.Context, turn Turn) *Pass {
-	p := &Pass{Turn: turn, Controller: c, outer: ctx, secrets: &redact.Values{}, Client: c.Operator.Client(), Runtime: c.Operator.Client()}
+	p := &Pass{Turn: turn, Controller: c, outer: ctx, secrets: c.Operator.Secrets.NewValues(), Client: c.Operator.Client(), Runtime: c.Operator.Client()}
 	p.Client.Caller, p.Client.Fence = p, p.writable
 	p.Client.Applier = func() string { return c.Name }
 	p.Runtime.Caller, p.Runtime.Fence = p, p.interruption
+	p.secrets.PublicNames(c.Operator.Name, c.Name, turn.Key.Namespace, turn.Key.Name)
+	p.log = p.newLogger()
 	return p
 }
 
 // Load gives the pass its object, which had firstUID before any restore from backup.
 func (p *Pass) Load(obj *primary.Object, firstUID types.UID, parent *children.Parent) {
 	p.Primary, p.FirstUID = obj, firstUID
-	p.secrets.Add(obj.Read)
+	p.secrets.PublicKind(obj.Kind)
+	p.saw(obj.Read)
 	p.Children = parent.Begin(children.Pass{
 		Client: p.Client, Primary: obj, FirstUID: firstUID, Run: p.Run, Trace: p.Trace, Memory: &p.Memory.Children,
 		Warn: p.Warn, Unreadable: p.noteTrackedFailure,

@@ -127,14 +127,14 @@ func repair(c, saved *metav1.Condition) {
 	if c.LastTransitionTime.IsZero() {
 		c.LastTransitionTime = metav1.NewTime(time.Now().Truncate(time.Second))
 	}
-	if !IsReason(c.Reason) {
+	if !isReason(c.Reason) {
 		c.Reason, c.Message = "InvalidReason", fmt.Sprintf("reason %q must be one CamelCase word: %s", Cut(c.Reason, 100), c.Message)
 	}
 	c.Message, c.ObservedGeneration = Cut(c.Message, maxMessage), max(c.ObservedGeneration, 0)
 }
 
-// IsReason reports whether the server takes text as a condition's reason.
-func IsReason(text string) bool {
+// isReason reports whether the server takes text as a condition's reason.
+func isReason(text string) bool {
 	probe := metav1.Condition{Type: "Probe", Status: metav1.ConditionTrue, Reason: text, LastTransitionTime: metav1.Now()}
 	return len(metavalidation.ValidateCondition(probe, field.NewPath("condition"))) == 0
 }

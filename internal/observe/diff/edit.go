@@ -56,9 +56,16 @@ func authors(before, after object, found []Field) []string {
 	var owners, touched []string
 	old, entries := managedFields(before), managedFields(after)
 	for _, d := range found {
-		if d.After != nil {
-			owners = append(owners, ownersOf(entries, d.steps)...)
+		if d.After == nil {
+			continue
 		}
+		holders := ownersOf(entries, d.steps)
+		if d.Root() == "data" {
+			if indirect := ownersOf(entries, append([]step{{name: "stringData"}}, d.steps[1:]...)); len(indirect) > 0 {
+				holders = indirect
+			}
+		}
+		owners = append(owners, holders...)
 	}
 	for _, entry := range entries {
 		if !slices.ContainsFunc(old, func(o object) bool { return o["manager"] == entry["manager"] && o["time"] == entry["time"] }) {
@@ -66,7 +73,10 @@ func authors(before, after object, found []Field) []string {
 			touched = append(touched, manager)
 		}
 	}
-	if len(owners) == 0 {
+	// A write through a Secret's stringData leaves the field with its old owner.
+	if both := slices.DeleteFunc(slices.Clone(owners), func(m string) bool { return !slices.Contains(touched, m) }); len(both) > 0 {
+		owners = both
+	} else if len(owners) == 0 || len(touched) > 0 {
 		owners = touched
 	}
 	slices.Sort(owners)

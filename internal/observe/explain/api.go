@@ -26,6 +26,7 @@ type Overview struct {
 	Started     time.Time    `json:"started"`
 	Now         time.Time    `json:"now"`
 	DryRun      bool         `json:"dryRun,omitempty"`
+	Stale       string       `json:"stale,omitempty"` // why what it knows may be out of date, if so
 	Lease       *Lease       `json:"lease,omitempty"` // nil without leader election
 	Controllers []Controller `json:"controllers"`
 	Caches      []Cache      `json:"caches"`
@@ -106,12 +107,13 @@ func (r Ref) String() string {
 type ObjectQuery struct {
 	Controller    string
 	Condition     string
-	Text          string // part of "namespace/name", or of the reason, in any case
+	Text          string // words that are each in "namespace/name", the condition or the reason, in any case
 	Offset, Limit int
 }
 
 // An ObjectList is one page of a query's result, sorted by controller, namespace and name.
 type ObjectList struct {
+	Stale   string   `json:"stale,omitempty"` // as in Overview
 	Total   int      `json:"total"`
 	Objects []Object `json:"objects"`
 }
@@ -131,6 +133,7 @@ type Story struct {
 	Object                    // its Condition is empty if no pass has ended
 	Message      string       `json:"message,omitempty"`
 	Now          time.Time    `json:"now"`
+	Stale        string       `json:"stale,omitempty"` // as in Overview, of the kinds that the story depends on
 	Notes        []string     `json:"notes,omitempty"` // why nothing happens, if so
 	Next         Next         `json:"next"`
 	Diagnoses    []Diagnosis  `json:"diagnoses,omitempty"`

@@ -26,10 +26,28 @@ func show(of Ref, found []diff.Field, hide func(string) string) (d Diff) {
 	for _, f := range found[:len(found)-d.MoreFields] {
 		masked := strings.Contains(f.Path, corev1.LastAppliedConfigAnnotation) ||
 			of.Group == "" && of.Kind == "Secret" && (!strings.HasPrefix(f.Path, "metadata.") || strings.HasPrefix(f.Path, "metadata.annotations"))
+		if isLabel(f) {
+			d.Fields = append(d.Fields, Field{Path: f.Path, Before: showValue(f.Before, false, strings.Clone), After: showValue(f.After, false, strings.Clone)})
+			continue
+		}
+		masked = masked || f.Name() == "env" // the whole list, with other writers' values
 		before, after := showValue(f.Before, masked, hide), showValue(f.After, masked, hide)
-		d.Fields = append(d.Fields, Field{Path: hide(f.Path), Before: besideSecrets(before, after), After: besideSecrets(after, before)})
+		before, after = besideSecrets(before, after), besideSecrets(after, before)
+		if before != "" && isProcessInput(f) {
+			before = redact.Mask // the Secret that it came from may have changed, or no longer be read
+		}
+		d.Fields = append(d.Fields, Field{Path: hide(f.Path), Before: before, After: after})
 	}
 	return d
+}
+
+func isLabel(f diff.Field) bool {
+	return strings.HasPrefix(f.Path, "metadata.labels")
+}
+
+// isProcessInput reports whether f is a container's variable or command line, where programs copy Secrets to.
+func isProcessInput(f diff.Field) bool {
+	return f.Name() == "args" || f.Name() == "command" || f.Name() == "value" && strings.Contains(f.Path, "env[")
 }
 
 // isRoutine reports whether d is a field of a condition that only changes along with its status or reason.
@@ -52,7 +70,7 @@ func showValue(value any, masked bool, hide func(string) string) string {
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(value) // it was decoded from JSON
-	return hide(strings.TrimSpace(text.String()))
+	return redact.URLs(hide(strings.TrimSpace(text.String())))
 }
 
 // besideSecrets cuts one side of a change to size. If the other side has more secrets, it masks
@@ -65,6 +83,6 @@ func besideSecrets(text, other string) string {
 }
 
 // Compare returns what differs between two versions of an object, without secrets.
-func Compare(of Ref, before, after map[string]any, secrets *redact.Values) Diff {
-	return show(of, diff.Fields(before, after), secrets.Text)
+func Compare(of Ref, before, after map[string]any, hide func(string) string) Diff {
+	return show(of, diff.Fields(before, after), hide)
 }

@@ -13,6 +13,10 @@ const (
 	ExplainPath  = "/api/v1/explain" // ?kind=&namespace=&name=
 )
 
+// Permission is the non-resource URL that a user must be allowed to get, if the server is not on
+// loopback. The routes themselves would not do: every authenticated user may get /api/*.
+const Permission = "/debug/settle"
+
 const (
 	defaultLimit = 100
 	maxLimit     = 1000

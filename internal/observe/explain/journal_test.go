@@ -39,7 +39,7 @@ func TestRecordStaysWithinItsBudget(t *testing.T) {
 	if grown := liveHeap() - before; grown > budget+allowance {
 		t.Errorf("the heap grew by %d bytes, with a budget of %d", grown, budget)
 	}
-	passes := func(name string) int { return len(j.Story(key{Name: name}, func(s string) string { return s }).Passes) }
+	passes := func(name string) int { return len(j.Story(key{Name: name}, nil).Passes) }
 	if passes("0") != 0 || passes("9999") != 2 {
 		t.Errorf("the oldest key has %d passes and the newest %d, want 0 and 2", passes("0"), passes("9999"))
 	}

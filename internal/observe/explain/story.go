@@ -9,6 +9,7 @@ import (
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/queue"
 	"github.com/settle-k8s/settle/internal/observe/diff"
+	"github.com/settle-k8s/settle/internal/observe/redact"
 )
 
 const (
@@ -36,24 +37,35 @@ func (j *Journal) Census() (objects map[string]int, problems map[Problem]int, ol
 	return objects, problems, oldest[:min(len(oldest), maxListedDiagnoses)]
 }
 
-// Objects returns the keys that match q's condition and text, sorted.
+// Objects returns the keys that match q, sorted.
 func (j *Journal) Objects(q ObjectQuery) []Object {
 	var found []Object
 	j.mu.Lock()
 	for k, f := range j.keys {
-		if f.state != "" && (q.Condition == "" || strings.EqualFold(q.Condition, string(f.state))) {
+		if f.state != "" {
 			found = append(found, j.summary(k, f))
 		}
 	}
 	j.mu.Unlock()
-	text := strings.ToLower(q.Text)
-	found = slices.DeleteFunc(found, func(o Object) bool {
-		return text != "" && !strings.Contains(strings.ToLower(o.Object.Namespace+"/"+o.Object.Name+" "+o.Reason), text)
-	})
+	found = slices.DeleteFunc(found, func(o Object) bool { return !q.Matches(o) })
 	slices.SortFunc(found, func(a, b Object) int {
 		return cmp.Or(cmp.Compare(a.Object.Namespace, b.Object.Namespace), cmp.Compare(a.Object.Name, b.Object.Name))
 	})
 	return found
+}
+
+// Matches reports whether q selects o.
+func (q ObjectQuery) Matches(o Object) bool {
+	if q.Controller != "" && q.Controller != o.Controller || q.Condition != "" && !strings.EqualFold(q.Condition, o.Condition) {
+		return false
+	}
+	for word := range strings.FieldsSeq(strings.ToLower(q.Text)) {
+		has := func(text string) bool { return strings.Contains(strings.ToLower(text), word) }
+		if !has(o.Object.Namespace+"/"+o.Object.Name) && !has(o.Condition) && !has(o.Reason) && (!o.Diagnosed || word != "diagnosed") {
+			return false
+		}
+	}
+	return true
 }
 
 func (j *Journal) summary(k key, f *keyRecord) Object {
@@ -61,8 +73,8 @@ func (j *Journal) summary(k key, f *keyRecord) Object {
 }
 
 // Story tells what is on record for k. Its notes and children are the caller's to add.
-// known hides further secrets, beside those that the passes saw.
-func (j *Journal) Story(k key, known func(string) string) Story {
+// known has further secrets, beside those that the passes saw.
+func (j *Journal) Story(k key, known *redact.Values) Story {
 	j.mu.Lock()
 	f := cmp.Or(j.keys[k], &keyRecord{})
 	s := Story{Object: j.summary(k, f), Now: time.Now(), Diagnoses: j.openFor(k), Next: Next{Why: onAChange}}
@@ -74,12 +86,11 @@ func (j *Journal) Story(k key, known func(string) string) Story {
 	j.mu.Unlock()
 
 	// A value that one pass read from a Secret may show in another's diffs.
-	hide := func(text string) string {
-		for _, t := range traces {
-			text = t.ending.Secrets.Text(text)
-		}
-		return known(text)
+	sets := []*redact.Values{known}
+	for _, t := range traces {
+		sets = append(sets, t.ending.Secrets)
 	}
+	hide := redact.Union(sets...)
 	for _, t := range slices.Backward(traces) {
 		s.Passes = append(s.Passes, t.describe(hide))
 	}

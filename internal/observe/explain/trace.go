@@ -18,6 +18,8 @@ const (
 	maxWrites  = 50
 	maxSkipped = 10
 	maxMessage = 2000
+	// maxNamesSize is how much room the public names of a pass that saw no Secret are worth.
+	maxNamesSize = 4 << 10
 )
 
 // The values of Write.Result.
@@ -140,6 +142,9 @@ func (t *Trace) Wrote(w Written) {
 func (t *Trace) End(e Ending) {
 	j := t.journal
 	e.Verdict.Message = status.Cut(e.Verdict.Message, maxMessage)
+	if e.Secrets.Size() > maxNamesSize && e.Secrets.Empty() {
+		e.Secrets = nil
+	}
 	t.record(func() { t.ended, t.ending, t.took = true, e, time.Since(t.started) })
 	if t.Keeps() {
 		t.size = t.footprint()

@@ -2,6 +2,7 @@ package redact
 
 import (
 	"fmt"
+	"html"
 	"net/url"
 	"strings"
 	"testing"
@@ -40,7 +41,16 @@ func TestValuesAreMaskedInEverySpelling(t *testing.T) {
 		{[]string{"abab"}, "<ababab>", "<[redacted]>"},
 		{[]string{"redact"}, "<redact>", "<[redacted]>"},
 		{[]string{long}, "bad: " + long, "bad: [redacted]"},
-		{[]string{long}, "cut: " + long[:200] + "…", "cut: [redacted]"},
+		{[]string{long}, "cut: " + long[:200] + "…", "cut: [redacted]…"},
+		{[]string{"x" + long}, "x" + long + " is bad", "[redacted] is bad"},
+		{[]string{"0a1b2c3d4e5f6g7h8i9j"}, "cut: 0a1b2c3d4e5f6g7h8…", "cut: [redacted]…"},
+		{[]string{odd}, fmt.Sprintf("%q", fmt.Sprintf("%+q", odd)), `"\"[redacted]\""`},
+		{[]string{odd}, fmt.Sprintf("%#v", []byte(odd)), "[]byte{[redacted]}"},
+		{[]string{odd}, fmt.Sprintf("is %x, %[1]X.", odd), "is [redacted], [redacted]."},
+		{[]string{odd}, "<p>" + html.EscapeString(odd) + "</p>", "<p>[redacted]</p>"},
+		{[]string{"it's me"}, "PASSWORD 'it''s me'", "PASSWORD '[redacted]'"},
+		{[]string{"a/b😀"}, `"a\/b\ud83d\ude00"`, `"[redacted]"`},
+		{[]string{"hunter2"}, "Basic dXNlcjpodW50ZXIy, dXNlcjE6aHVudGVyMg==", "Basic [redacted], [redacted]"},
 		{[]string{"yes", "    "}, "yes it is", "yes it is"},
 	} {
 		v := valuesOf(c.values...)
@@ -56,12 +66,8 @@ func TestValuesAreMaskedInEverySpelling(t *testing.T) {
 
 func TestOnlyTheStartOfALongValueIsHeld(t *testing.T) {
 	long := strings.Repeat("x", 100_000)
-	held := 0
-	for value := range valuesOf(long, long).values {
-		held += len(value)
-	}
-	if held != longest {
-		t.Errorf("holds %d bytes, want %d", held, longest)
+	if held := valuesOf(long, long).Size(); held > 2*longest {
+		t.Errorf("holds %d bytes", held)
 	}
 }
 

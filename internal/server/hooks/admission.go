@@ -48,7 +48,9 @@ func (s *Server) AddAdmission(phase Phase, kind schema.GroupVersionKind, admit A
 		return fmt.Errorf("%q is no group, version and kind; use only letters, digits and dashes, and dots in the group", kind.String())
 	}
 	return s.handle(path, reviewer(envelope, maxAdmissionReview, func(r *http.Request, req *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
-		var secrets redact.Values
+		secrets := s.Secrets.NewValues()
+		secrets.PublicKind(kind)
+		secrets.PublicNames(req.Namespace, req.Name)
 		if req.Kind.Group == "" && req.Kind.Kind == "Secret" {
 			for _, raw := range [][]byte{req.Object.Raw, req.OldObject.Raw} {
 				var secret corev1.Secret
@@ -57,14 +59,14 @@ func (s *Server) AddAdmission(phase Phase, kind schema.GroupVersionKind, admit A
 			}
 		}
 		var response *admissionv1.AdmissionResponse
-		err := outcome.Recover(func() error { response = admit(r.Context(), req); return nil })
+		err := outcome.Recover(func() error { response = admit(redact.NewContext(r.Context(), secrets), req); return nil })
 		if panicked, ok := errors.AsType[*outcome.Panic](err); ok {
 			s.metrics.admissionPanics.Inc()
 			s.Log.Error("A webhook panicked", "path", path, "namespace", req.Namespace, "name", req.Name, "error", secrets.Text(err.Error()), "stack", string(panicked.Stack))
 			response = Deny(http.StatusInternalServerError, metav1.StatusReasonInternalError, err.Error()+"; the operator's log has the stack")
 		}
 		response.UID = req.UID
-		hide(&secrets, response)
+		hide(secrets, response)
 		for i, warning := range response.Warnings { // the API server drops one that has a control character
 			response.Warnings[i] = strings.Join(strings.FieldsFunc(warning, unicode.IsControl), " ")
 		}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/cluster/wire"
+	"github.com/settle-k8s/settle/internal/observe/redact"
 	"github.com/settle-k8s/settle/internal/server/certs"
 )
 
@@ -28,6 +29,8 @@ type Config struct {
 	Registry prometheus.Registerer
 	// FieldManager is the operator's name, which the server writes as.
 	FieldManager string
+	// Secrets has further values to mask in answers. It may be nil.
+	Secrets *redact.Recent
 
 	// Address is where to listen. If it is empty, only a local cluster is served, on a port of the system's choice.
 	Address string

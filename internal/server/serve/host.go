@@ -22,6 +22,13 @@ func CheckHost(address string, next http.Handler) http.Handler {
 	})
 }
 
+// IsLoopback reports whether only this machine can reach a [Server] at address that is Private.
+func IsLoopback(address string) bool {
+	host := hostOf(address)
+	ip, err := netip.ParseAddr(host)
+	return host == "" || host == "localhost" || err == nil && ip.IsLoopback()
+}
+
 func hostOf(address string) string {
 	if host, _, err := net.SplitHostPort(address); err == nil {
 		address = host

@@ -21,27 +21,31 @@ type Check struct {
 
 // Probes serves /healthz and /readyz. Each lists its checks, and answers 500 if
 // one fails, panics or hangs. /healthz/NAME and /readyz/NAME run one check.
-func Probes(live, ready []Check) http.Handler {
+// Anybody may ask, so mask is applied to each error.
+func Probes(live, ready []Check, mask func(string) string) http.Handler {
 	mux := http.NewServeMux()
 	for path, checks := range map[string][]Check{"/healthz": live, "/readyz": ready} {
-		mux.Handle("GET "+path, probe(checks))
+		mux.Handle("GET "+path, probe{checks, mask})
 		for _, check := range checks {
-			mux.Handle("GET "+path+"/"+check.Name, probe{check})
+			mux.Handle("GET "+path+"/"+check.Name, probe{[]Check{check}, mask})
 		}
 	}
 	return mux
 }
 
-type probe []Check
+type probe struct {
+	checks []Check
+	mask   func(string) string
+}
 
 func (p probe) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var report strings.Builder
 	code := http.StatusOK
-	for _, check := range p {
+	for _, check := range p.checks {
 		ctx, cancel := context.WithTimeout(r.Context(), checkTimeout)
 		if _, err := outcome.Guard(ctx, func() error { return check.Run(ctx) }); err != nil {
 			code = http.StatusInternalServerError
-			fmt.Fprintf(&report, "[-]%s failed: %v\n", check.Name, err)
+			fmt.Fprintf(&report, "[-]%s failed: %v\n", check.Name, p.mask(err.Error()))
 		} else {
 			fmt.Fprintf(&report, "[+]%s ok\n", check.Name)
 		}

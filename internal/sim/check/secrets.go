@@ -21,6 +21,7 @@ type secretReader struct {
 func (s secretReader) WrappedRoundTripper() http.RoundTripper { return s.next }
 
 func (s secretReader) RoundTrip(req *http.Request) (*http.Response, error) {
+	s.secrets.PublicNames(req.URL.Path) // the group, resource, namespace and name
 	if req.Body == nil || !strings.Contains(req.URL.Path, "/secrets") {
 		return s.next.RoundTrip(req)
 	}

@@ -152,6 +152,8 @@ func (r *Run) putLocked(at ref, obj *unstructured.Unstructured) {
 	}
 	w.objects[at] = obj
 	r.checker.secrets.Add(obj)
+	r.checker.secrets.Public(obj)
+	r.checker.secrets.PublicKind(obj.GroupVersionKind())
 }
 
 // causeOf returns the write under way that is aimed at an object, if there is one.
