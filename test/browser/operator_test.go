@@ -16,6 +16,7 @@ import (
 type operator struct {
 	mu       sync.Mutex
 	down     bool
+	token    string // if set, the routes need it
 	overview explain.Overview
 	objects  []explain.Object
 	story    explain.Story
@@ -33,6 +34,10 @@ func (o *operator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if o.down {
 		panic(http.ErrAbortHandler) // drops the connection
 	}
+	if o.token != "" && strings.HasPrefix(r.URL.Path, "/api/") && r.Header.Get("Authorization") != "Bearer "+o.token {
+		http.Error(w, "the API server does not accept this token", http.StatusUnauthorized)
+		return
+	}
 	explain.Handler(o, page.Handler()).ServeHTTP(w, r)
 }
 
@@ -40,8 +45,7 @@ func (o *operator) Overview() explain.Overview { return o.overview }
 
 func (o *operator) Objects(q explain.ObjectQuery) (list explain.ObjectList) {
 	for _, object := range o.objects {
-		if (q.Controller == "" || q.Controller == object.Controller) && (q.Condition == "" || q.Condition == object.Condition) &&
-			strings.Contains(object.Object.Name, q.Text) {
+		if q.Matches(object) {
 			if list.Total >= q.Offset && len(list.Objects) < q.Limit {
 				list.Objects = append(list.Objects, object)
 			}

@@ -24,6 +24,18 @@ func TestInABrowser(t *testing.T) {
 		"hostile text stays text":          hostileTextStaysText,
 		"an outage is shown and outlasted": outageIsShownAndOutlasted,
 		"both themes are legible":          bothThemesAreLegible,
+		"every view says that it is stale": everyViewSaysThatItIsStale,
+		"a token is asked for":             tokenIsAskedFor,
+		"a phone shows conditions":         phoneShowsConditions,
+		"the place in a list is kept":      placeInAListIsKept,
+		"a focused row does not lie":       focusedRowDoesNotLie,
+		"conditions and reasons are found": conditionsAndReasonsAreFound,
+		"a dry run is marked":              dryRunIsMarked,
+		"a standby says who leads":         standbySaysWhoLeads,
+		"a task has a story":               taskHasAStory,
+		"failures say why":                 failuresSayWhy,
+		"each diagnosis is shown":          eachDiagnosisIsShown,
+		"fifty children are folded":        fiftyChildrenAreFolded,
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := busyOperator()
@@ -204,7 +216,7 @@ func bothThemesAreLegible(b *tab, _ *operator) {
 		if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, media); err != nil {
 			b.Fatal(err)
 		}
-		for fragment, selector := range map[string]string{"#/": ".tiles", "#/objects": ".pager", storyOfFirst: ".timeline"} {
+		for fragment, selector := range views() {
 			b.follow(fragment, selector)
 			if got := eval[measure](b, contrast); (got.Background > 0.5) != (theme == "light") || got.Texts == 0 || len(got.Faint) > 0 {
 				b.Errorf("%s in the %s theme: got %+v", fragment, theme, got)

@@ -4,6 +4,7 @@ import { html, update, visible } from "./dom.js";
 import { clock } from "./format.js";
 import { objectsView } from "./objects.js";
 import { overviewView } from "./overview.js";
+import { arrive, leave } from "./place.js";
 import { currentRoute, objectsLink } from "./route.js";
 import { storyView } from "./story.js";
 
@@ -18,16 +19,21 @@ const main = byId("view");
 let timer;
 let loading; // aborts the refresh under way
 let paused = false;
-let shown; // the overview and the view that are on the screen
+let shown; // the overview that goes with what is on the screen
 let failure; // why the last refresh got no answer
 let wantsSearch = false;
+let moved = false; // the address has changed since the view was drawn
+let token = ""; // for a server that is not on loopback; it is stored nowhere
 
 // A Refusal is the operator's own answer that a request makes no sense.
 class Refusal extends Error {}
+// A Denial says that the operator wants a token, or another one.
+class Denial extends Error {}
 
 async function get(path, signal) {
-  const response = await fetch(`api/v1/${path}`, { signal });
+  const response = await fetch(`api/v1/${path}`, { signal, headers: token ? { Authorization: `Bearer ${token}` } : {} });
   if (response.ok) return response.json();
+  if (response.status === 401 || (token && response.status === 403)) throw new Denial(await response.text());
   const body = await response.json().catch(() => null);
   throw body?.error ? new Refusal(body.error) : new Error(`the reply was ${response.status} ${response.statusText}`);
 }
@@ -52,14 +58,28 @@ async function refresh() {
   if (!paused && !document.hidden) refreshIn(refreshEvery);
 
   failure = overview.reason ?? (data.reason instanceof Refusal ? null : data.reason);
+  if (failure instanceof Denial) askForToken();
   if (!failure) show(view, params, overview.value, data);
   showStanding();
 }
 
+function askForToken() {
+  shown = null;
+  update(main, [
+    html("div.title", html("h1", "This operator needs a token")),
+    html("p.note.message", "Give one whose user may get the non-resource URL /debug/settle, such as from ", html("code", "kubectl create token"), "."),
+    html("form.filters.token",
+      html("label.grow", "Bearer token", html("input", { type: "password", name: "token", autocomplete: "off" })),
+      html("button", { type: "submit" }, "Use it")),
+    token && html("p.message.error", { role: "alert" }, failure.message),
+  ].filter(Boolean));
+}
+
 function show(view, params, overview, data) {
   const title = view.title(params);
-  const arrived = shown && shown.title !== title;
-  shown = { overview, title };
+  const arrived = moved;
+  moved = false;
+  shown = overview;
   if (arrived) main.replaceChildren();
   update(main, data.reason
     ? [html("div.title", html("h1", title)), html("p.note.message", data.reason.message)]
@@ -73,29 +93,33 @@ function show(view, params, overview, data) {
   update(byId("operator"), overview.name);
   byId("to-overview").ariaCurrent = view === overviewView ? "page" : null;
   byId("to-objects").ariaCurrent = view === objectsView ? "page" : null;
-  if (arrived) {
-    scrollTo(0, 0);
-    main.focus({ preventScroll: true });
-  }
+  if (arrived) arrive(main);
   if (wantsSearch) main.querySelector("input")?.focus();
   wantsSearch = false;
 }
 
 function showStanding() {
-  const state = failure ? "Unreachable" : paused ? "Paused" : "Live";
+  const denied = failure instanceof Denial;
+  const state = denied ? "Locked" : failure ? "Unreachable" : shown?.stale ? "Stale" : paused ? "Paused" : "Live";
   document.body.dataset.state = state;
   update(byId("pulse"), state);
   update(byId("banners"), [
-    failure && html("p.banner", { "data-key": "unreachable", "data-tone": "failed" },
+    failure && !denied && html("p.banner", { "data-key": "unreachable", "data-tone": "failed" },
       html("b", "The operator cannot be reached"), ` (${failure.message}). `,
-      shown && `Below is what it said at ${clock(shown.overview.now)}. `,
+      shown && `Below is what it said at ${clock(shown.now)}. `,
       "Check that it runs, and ", html("code", "kubectl port-forward"), " too if you use it. ", !paused && "This page keeps trying."),
-    shown?.overview.dryRun && html("p.banner", { "data-key": "dry", "data-tone": "dry run" },
+    shown?.stale && html("p.banner", { "data-key": "stale", "data-tone": "Blocked" },
+      html("b", "What is below may be out of date."), " ", shown.stale),
+    shown?.dryRun && html("p.banner", { "data-key": "dry", "data-tone": "dry run" },
       html("b", "Dry run."), " This operator persists nothing. Its writes are what it would change."),
   ]);
 }
 
-addEventListener("hashchange", () => refreshIn(0));
+addEventListener("hashchange", () => {
+  leave();
+  moved = true;
+  refreshIn(0);
+});
 
 document.addEventListener("visibilitychange", () => {
   if (!document.hidden && !paused) refreshIn(0);
@@ -110,11 +134,17 @@ byId("pause").addEventListener("click", (event) => {
 });
 
 main.addEventListener("input", (event) => {
-  history.replaceState(null, "", objectsLink(Object.fromEntries(new FormData(event.target.form))));
+  if (event.target.name === "token") return;
+  history.replaceState(history.state, "", objectsLink(Object.fromEntries(new FormData(event.target.form))));
   refreshIn(typingPause);
 });
 
-main.addEventListener("submit", (event) => event.preventDefault());
+main.addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (!event.target.elements.token) return;
+  token = event.target.elements.token.value.replace(/[^!-~]/g, ""); // a header can hold no other characters
+  refreshIn(0);
+});
 
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input")) return;

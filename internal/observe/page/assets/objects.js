@@ -14,7 +14,7 @@ export const objectsView = {
   render: (overview, list, params) => [
     html("div.title", html("h1", "Objects")),
     filters(overview.controllers ?? [], params),
-    html("section.card",
+    html("section.card.objects",
       list.objects?.length
         ? table(["Object", "Kind", "Controller", "Condition", "Reason"], list.objects.map(row))
         : html("p.empty", list.total ? "This page is past the end." : "No object matches. One is listed once a pass over it has ended."),
@@ -27,7 +27,7 @@ function filters(controllers, params) {
     html("option", { value: "" }, "Any"),
     [...new Set([...values, params[name]])].filter(Boolean).map((value) => html("option", { value, "data-key": value }, value))));
   return html("form.filters", { role: "search" },
-    html("label.grow", "Name or reason",
+    html("label.grow", "Name, condition or reason",
       html("input", { type: "search", name: "text", placeholder: "Press / to search", autocomplete: "off", spellcheck: "false" })),
     select("controller", "Controller", controllers.map((c) => c.name)),
     select("condition", "Condition", conditions));
@@ -39,8 +39,9 @@ function row({ controller, object, condition, reason, diagnosed }) {
     html("td", html("a.name", { href }, fullName(object) || controller)),
     html("td", object.kind || "task"),
     html("td", controller),
-    html("td", badge(condition), " ", diagnosed && badge("diagnosed")),
-    html("td", reason));
+    // The style sheet swaps these once the row is kept only for the focus that is in it.
+    html("td", html("span.present", badge(condition), " ", diagnosed && badge("diagnosed")), html("span.departed", "No longer in this list")),
+    html("td", html("span.present", reason)));
 }
 
 function pager({ total, objects }, params) {

@@ -48,7 +48,7 @@ function standing(lease) {
 }
 
 function controllerCard(controllers) {
-  const row = (c) => html("tr", { "data-key": c.name },
+  const row = (c) => html("tr.controller", { "data-key": c.name },
     html("td", html("a.name", { href: objectsLink({ controller: c.name }) }, c.name), html("div.quiet", c.kind || "task")),
     html("td.wide", spread(c)),
     html("td.number", `${c.running?.length ?? 0} of ${c.workers}`),

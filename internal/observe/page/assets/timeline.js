@@ -52,6 +52,7 @@ function waking({ why, object, event, managers, own }) {
     ` was ${event || "changed"}`,
     managers && [" by ", html("b", managers.join(", "))],
     own && " by an earlier pass",
+    !own && !managers && event === "changed" && " by an unknown writer",
   ];
 }
 
