@@ -163,16 +163,16 @@ func (c Controller[T]) parent(m *Manager) (*children.Parent, error) {
 func (c Controller[T]) lifecycle(kind schema.GroupVersionKind, parent *children.Parent) *lifecycle.Lifecycle {
 	l := &lifecycle.Lifecycle{Kind: kind, Like: *new(T), Parent: parent, Gone: c.Gone, ConditionType: c.ConditionType, Resync: c.Resync}
 	l.Reconcile = func(ctx context.Context, p *pass.Pass, obj object.Object) error {
-		return c.Reconcile(ctx, newPass(p), obj.(T))
+		return c.Reconcile(ctx, newPass(p.Home), obj.(T))
 	}
 	if c.Finalize != nil {
 		l.Finalize = func(ctx context.Context, p *pass.Pass, obj object.Object) error {
-			return c.Finalize(ctx, newPass(p), obj.(T))
+			return c.Finalize(ctx, newPass(p.Home), obj.(T))
 		}
 	}
 	if c.Manages != nil {
 		l.Manages = func(ctx context.Context, p *pass.Pass, obj object.Object) (bool, error) {
-			return c.Manages(ctx, newPass(p), obj.(T))
+			return c.Manages(ctx, newPass(p.Home), obj.(T))
 		}
 	}
 	if c.Conditions != nil {

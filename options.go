@@ -40,6 +40,11 @@ type Options struct {
 	// zero, it is a few megabytes.
 	HotSetBytes int
 
+	// AllowInKubeconfigs lists what a kubeconfig that [Pass.In] reads may use: "exec",
+	// "auth-provider", "files", "proxy" or "insecure". Each lets whoever can write such
+	// a Secret run commands as the operator, read its files, or divert its requests.
+	AllowInKubeconfigs []string
+
 	// ShutdownGrace is how long passes and background functions may go on once
 	// Run's context has ended. If zero, it is 20 s.
 	ShutdownGrace time.Duration

@@ -19,6 +19,7 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/engine"
 	"github.com/settle-k8s/settle/internal/engine/lease"
+	"github.com/settle-k8s/settle/internal/engine/remote"
 	"github.com/settle-k8s/settle/internal/server/hooks"
 )
 
@@ -34,6 +35,10 @@ func (o *Options) config() (c engine.Config, err error) {
 		return c, err
 	}
 	c = engine.Config{Name: o.Name, Kinds: &object.Kinds{Scheme: o.Scheme}, Log: o.Logger, DryRun: o.DryRun, HotSetBytes: o.HotSetBytes, ShutdownGrace: o.ShutdownGrace}
+	c.AllowInKubeconfigs = slices.Clone(o.AllowInKubeconfigs)
+	if err := remote.CheckAllowed(c.AllowInKubeconfigs); err != nil {
+		return c, fmt.Errorf("in Options.AllowInKubeconfigs: %w", err)
+	}
 	if o.TracerProvider != nil {
 		c.Tracer = o.TracerProvider.Tracer("github.com/settle-k8s/settle")
 	}

@@ -54,6 +54,9 @@ func RetryAfter(err error, d time.Duration) error {
 //	ImmutableField, Invalid, Denied,
 //	ChildTerminating, ChildRunning      from Ensure
 //	ChildNotReady, ChildFailed          from ChildReady
+//	ClusterUnreachable,
+//	ClusterConnecting,
+//	InvalidKubeconfig, InvalidTarget    from In
 //	Forbidden, KindNotInstalled         from a read or a write
 //	KindUnavailable                     from a read of a kind that cannot be listed
 //	NamespaceNotFound,

@@ -23,10 +23,10 @@ import (
 // changes that object, so no other goroutine may use it meanwhile.
 type Pass struct {
 	lender
-	pass *pass.Pass
+	pass *pass.View
 }
 
-func newPass(p *pass.Pass) *Pass { return &Pass{access.Lend(p.Client), p} }
+func newPass(p *pass.View) *Pass { return &Pass{access.Lend(p.Client), p} }
 
 func (p *Pass) reader() *access.Client { return access.Borrow(p) }
 

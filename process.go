@@ -21,6 +21,7 @@ func (o *Options) BindFlags(fs *flag.FlagSet) {
 	fs.StringVar(&o.LogLevel, "log-level", o.LogLevel, "the least `level` to log: debug, info, warn or error")
 	fs.StringVar(&o.LogFormat, "log-format", o.LogFormat, "the log's `format`: text or json")
 	fs.Var((*commaList)(&o.Namespaces), "namespaces", "see only these `namespaces`, separated by commas; by default all")
+	fs.Var((*commaList)(&o.AllowInKubeconfigs), "allow-in-kubeconfigs", "let the kubeconfigs of other clusters use these `features`: exec, auth-provider, files, proxy, insecure")
 	fs.BoolVar(&o.DryRun, "dry-run", o.DryRun, "report what would change, and change nothing")
 
 	fs.BoolVar(&o.LeaderElection, "leader-elect", o.LeaderElection, "work only while holding a Lease, so that several replicas can run")

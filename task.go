@@ -54,6 +54,6 @@ func (t Task) register(m *Manager) error {
 	}
 	return m.engine.AddTask(controller.Task{
 		Config: controller.Config{Name: t.Name, Timeout: t.Timeout, MaxBackoff: t.MaxBackoff, Watches: watches},
-		Run:    func(ctx context.Context, p *pass.Pass) error { return t.Run(ctx, newPass(p)) }, EveryReplica: t.EveryReplica,
+		Run:    func(ctx context.Context, p *pass.Pass) error { return t.Run(ctx, newPass(p.Home)) }, EveryReplica: t.EveryReplica,
 	})
 }

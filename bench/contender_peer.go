@@ -30,7 +30,7 @@ type peer struct {
 
 func (p peer) contender(name string) contender {
 	p.options.Metrics.BindAddress, p.options.Controller.MaxConcurrentReconciles = "0", workers
-	return contender{name: name, newLibrary: p.newLibrary, newOperator: p.newOperator}
+	return contender{name: name, newLibrary: p.newLibrary, newOperator: p.newOperator, watchFleet: p.watchFleet}
 }
 
 func (p peer) newLibrary(cfg *rest.Config, scheme *runtime.Scheme) (library, error) {

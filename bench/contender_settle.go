@@ -26,7 +26,7 @@ func settleContender(name string, changes ...func(*settle.Options)) contender {
 		return settle.NewManager(cfg, opts)
 	}
 	return contender{
-		name: name,
+		name: name, watchFleet: watchFleetWithSettle,
 		newLibrary: func(cfg *rest.Config, scheme *runtime.Scheme) (library, error) {
 			m, err := newManager(cfg, settle.Options{Scheme: scheme})
 			return settleLibrary{m}, err

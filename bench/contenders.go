@@ -38,6 +38,8 @@ type contender struct {
 	newLibrary func(*rest.Config, *runtime.Scheme) (library, error)
 	// newOperator returns the Database operator for one namespace.
 	newOperator func(cfg *rest.Config, namespace string) (run func(context.Context) error, err error)
+	// watchFleet watches three kinds in each of the trial's other clusters, and calls synced once it has them all.
+	watchFleet func(ctx context.Context, t *trial, synced func()) error
 }
 
 // A library is a manager of either sort, used only through its public API.

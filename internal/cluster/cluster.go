@@ -54,8 +54,9 @@ type Observer interface {
 	Redefined(*Cluster, schema.GroupVersionKind)
 }
 
-// Config is what a Cluster needs. Several clusters can share all but REST.
+// Config is what a Cluster needs. Several clusters can share all but Name and REST.
 type Config struct {
+	Name string // for people; empty for the operator's own cluster
 	REST       *rest.Config
 	Kinds      *object.Kinds
 	Log        *slog.Logger
@@ -73,7 +74,7 @@ func New(cfg Config) (*Cluster, error) {
 	}
 	c := &Cluster{Wire: client, Kinds: cfg.Kinds}
 	c.Cache = cache.New(cache.Config{
-		Client: client, Scheme: cfg.Kinds.Scheme, Log: cfg.Log, Hot: cfg.Hot, Scope: cfg.Scope, OwnerLabel: cfg.OwnerLabel,
+		Name: cfg.Name, Client: client, Scheme: cfg.Kinds.Scheme, Log: cfg.Log, Hot: cfg.Hot, Scope: cfg.Scope, OwnerLabel: cfg.OwnerLabel,
 		Observe:   cfg.Observer.Changed,
 		Failed:    func(kind schema.GroupVersionKind) { cfg.Observer.Failed(c, kind) },
 		Recovered: func(kind schema.GroupVersionKind) { cfg.Observer.Recovered(c, kind) },

@@ -25,6 +25,7 @@ import (
 	"github.com/settle-k8s/settle/internal/engine/lifecycle"
 	"github.com/settle-k8s/settle/internal/engine/owner"
 	"github.com/settle-k8s/settle/internal/engine/pass"
+	"github.com/settle-k8s/settle/internal/engine/remote"
 	"github.com/settle-k8s/settle/internal/observe/explain"
 	"github.com/settle-k8s/settle/internal/observe/metrics"
 	"github.com/settle-k8s/settle/internal/observe/redact"
@@ -44,6 +45,8 @@ type Config struct {
 	Scope       func(schema.GroupKind) cache.Scope
 	Warm        []schema.GroupVersionKind // watched from the start
 	HotSetBytes int
+
+	AllowInKubeconfigs []string
 
 	ShutdownGrace time.Duration
 	Lease         *lease.Config // without its client and callbacks; nil if it needs none
@@ -66,6 +69,7 @@ type Engine struct {
 	started      time.Time // once it is set, nothing below changes
 	runners      []*controller.Runner
 	lifecycles   lifecycle.Registry
+	indexes      []func(*cache.Cache) (added bool)
 	background   []backgroundFunc
 	healthChecks []serve.Check
 	readyChecks  []serve.Check
@@ -97,6 +101,9 @@ func New(cfg Config) (_ *Engine, err error) {
 	if err != nil {
 		return nil, err
 	}
+	e.Remotes = remote.NewPool(remote.Config{
+		Home: cfg.REST, Measure: e.metrics.Transport(cfg.Tracer), Allowed: cfg.AllowInKubeconfigs, Log: cfg.Log, NewCluster: e.newVisitedCluster,
+	})
 	e.Webhooks = hooks.New(hooks.Config{
 		Client: e.Cluster.Wire, Log: cfg.Log, Registry: e.metrics.Registry, FieldManager: cfg.Name, Secrets: &e.Secrets,
 		Address: cfg.Servers.Webhook, CertDir: cfg.Servers.WebhookCertDir, Service: cfg.Servers.WebhookService,
@@ -107,13 +114,39 @@ func New(cfg Config) (_ *Engine, err error) {
 	return e, err
 }
 
+// newVisitedCluster returns a cluster for Pass.In. It shares the hot set and the indexes. The options
+// that narrow the manager's cache do not apply. Instead it watches each namespace that is read by itself.
+func (e *Engine) newVisitedCluster(cfg *rest.Config, name string) (*cluster.Cluster, error) {
+	log := e.Log
+	if name != "" {
+		log = log.With("cluster", name)
+	}
+	c, err := cluster.New(cluster.Config{
+		Name: name, REST: cfg, Kinds: e.config.Kinds, Log: log, Hot: e.Cluster.Cache.Hot, OwnerLabel: owner.Label, Observer: observer{e},
+		Scope: func(kind schema.GroupKind) cache.Scope {
+			home := e.config.Scope(kind)
+			return cache.Scope{ByNamespace: true, JSON: home.JSON, OnDemand: home.OnDemand}
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, add := range e.indexes {
+		add(c.Cache)
+	}
+	return c, nil
+}
+
 func (e *Engine) joinElection(election lease.Config, cfg *rest.Config) (err error) {
 	unlimited := rest.CopyConfig(cfg) // renewals must not queue behind the controllers' writes
 	unlimited.RateLimiter, unlimited.QPS = nil, -1
 	if election.Client, err = wire.New(unlimited, e.Log); err != nil {
 		return err
 	}
-	election.Before, election.Moved = e.Cluster.Cache.CatchUp, observer{e}.moved
+	election.Moved, election.Before = observer{e}.moved, func() {
+		e.Cluster.Cache.CatchUp()
+		e.Remotes.CatchUp()
+	}
 	e.leadership = lease.NewLeadership(election)
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/cluster/wire"
 	"github.com/settle-k8s/settle/internal/engine/controller"
@@ -88,9 +89,11 @@ func (e *Engine) AddIndex(kind schema.GroupVersionKind, like object.Object, name
 		return slices.Compact(slices.Sorted(slices.Values(found))), nil
 	}
 	return e.BeforeRun("index "+name, func() error {
-		if !e.Cluster.Cache.AddIndex(kind, name, index) {
+		add := func(c *cache.Cache) bool { return c.AddIndex(kind, name, index) }
+		if !add(e.Cluster.Cache) {
 			return fmt.Errorf("%s already has an index named %q; give this one another Name", kind.Kind, name)
 		}
+		e.indexes = append(e.indexes, add)
 		return nil
 	})
 }

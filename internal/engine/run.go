@@ -48,6 +48,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	defer e.recorder.Close()
 	home.Cache.Start()
 	defer home.Cache.Stop()
+	defer e.Remotes.Close()
 	for _, kind := range e.config.Warm {
 		home.Cache.Watch(kind)
 	}

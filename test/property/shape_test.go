@@ -55,7 +55,7 @@ func (s shape) key(l *smd.List, item any) string {
 	var parts []string
 	for _, name := range l.Keys {
 		value := item.(object)[name]
-		if f, _ := atom.Map.FindField(name); value == nil {
+		if f, _ := atom.FindField(name); value == nil {
 			value = f.Default
 		}
 		parts = append(parts, fmt.Sprint(value))

@@ -113,6 +113,8 @@ func occasion(why explain.Why) string {
 		return "a recheck"
 	case explain.WhyRetry:
 		return "a retry"
+	case explain.WhyCluster:
+		return "another cluster going down or coming up"
 	case explain.WhyRecovered:
 		return "the return of a kind that it could not read"
 	default:

@@ -24,6 +24,7 @@ import (
 
 // Config is what a Cache needs.
 type Config struct {
+	Name   string // of the cluster, for people; empty for the operator's own
 	Client *wire.Client
 	Scheme *runtime.Scheme
 	Log    *slog.Logger
@@ -127,7 +128,7 @@ func (c *Cache) holding(gk schema.GroupKind, namespace string) (parts []*partiti
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, k := range c.kinds[gk] {
-		parts = append(parts, k.coveringLocked(namespace)...)
+		parts = append(parts, k.holdingLocked(namespace)...)
 	}
 	return parts
 }

@@ -3,6 +3,8 @@ package cache
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -88,7 +90,9 @@ func (k *kind) clusterScoped() bool {
 }
 
 // clusterWide reports whether one partition holds all of the kind.
-func (k *kind) clusterWide() bool { return len(k.scope.Namespaces) == 0 || k.clusterScoped() }
+func (k *kind) clusterWide() bool {
+	return len(k.scope.Namespaces) == 0 && !k.scope.ByNamespace || k.clusterScoped()
+}
 
 // syncPartitionsLocked starts or stops the partition of namespace, or all of
 // them for "", so that those run which are in scope and held.
@@ -97,6 +101,13 @@ func (k *kind) syncPartitionsLocked(namespace string) {
 	case k.resource.Load() == nil:
 	case k.clusterWide():
 		k.setRunningLocked("", len(k.holds) > 0)
+	case k.scope.ByNamespace:
+		k.setRunningLocked(namespace, k.holds[namespace] != nil)
+		for held := range k.holds {
+			if namespace == "" { // they may have been held since before discovery
+				k.setRunningLocked(held, true)
+			}
+		}
 	case namespace != "":
 		k.setRunningLocked(namespace, k.scope.Includes(namespace) && k.heldLocked(namespace))
 	default:
@@ -129,11 +140,27 @@ func (k *kind) coveringLocked(namespace string) (parts []*partition) {
 	namespaces := []string{namespace}
 	if k.clusterWide() {
 		namespaces[0] = ""
-	} else if namespace == "" {
+	} else if namespace == "" && !k.scope.ByNamespace {
 		namespaces = k.scope.Namespaces
 	}
 	for _, namespace := range namespaces {
 		if p := k.partitions[namespace]; p != nil {
+			parts = append(parts, p)
+		}
+	}
+	return parts
+}
+
+// holdingLocked returns the partitions that could hold an object in namespace, or in any for "".
+func (k *kind) holdingLocked(namespace string) (parts []*partition) {
+	if !k.scope.ByNamespace {
+		return k.coveringLocked(namespace)
+	}
+	if namespace == "" {
+		return slices.Collect(maps.Values(k.partitions))
+	}
+	for _, p := range []*partition{k.partitions[namespace], k.partitions[""]} {
+		if p != nil {
 			parts = append(parts, p)
 		}
 	}

@@ -15,8 +15,11 @@ type Scope struct {
 	Namespaces []string        // sorted; none means all
 	Labels     labels.Selector // nil means all
 	Fields     fields.Selector // nil means all
-	JSON       bool            // never ask for protobuf
-	OnDemand   bool            // watch metadata, and fetch a body when it is read
+	// ByNamespace gives each namespace that is read a watch of its own, for an identity
+	// that may not watch all. Only a read of all namespaces watches those.
+	ByNamespace bool
+	JSON        bool // never ask for protobuf
+	OnDemand    bool // watch metadata, and fetch a body when it is read
 }
 
 // HasSelector reports whether an object in a cached namespace can be left out.
@@ -40,8 +43,7 @@ func (s Scope) String() string {
 	return strings.Join(parts, "; ")
 }
 
-// includes reports whether the scope has all of namespace. The empty one stands for every namespace.
-// Includes reports whether objects in namespace are cached.
+// Includes reports whether the scope has all of namespace. The empty one stands for every namespace.
 func (s Scope) Includes(namespace string) bool {
 	_, listed := slices.BinarySearch(s.Namespaces, namespace)
 	return listed || len(s.Namespaces) == 0

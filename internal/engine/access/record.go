@@ -24,7 +24,7 @@ import (
 func (c *Client) describe(wr *Write) explain.Written {
 	kind := wr.Resource.Kind
 	record := explain.Written{
-		Write:        explain.Write{Verb: strings.ToLower(wr.Options.Call), Object: explain.RefTo(kind, wr.Key), Subresource: wr.Subresource, DryRun: wr.DryRun},
+		Write:        explain.Write{Verb: strings.ToLower(wr.Options.Call), Object: explain.RefIn(c.Cluster.Cache, kind, wr.Key), Subresource: wr.Subresource, DryRun: wr.DryRun},
 		Effect:       cache.Change{Cache: c.Cluster.Cache, Kind: kind},
 		GenerateName: wr.Object.GetGenerateName(),
 	}

@@ -68,26 +68,42 @@ type Pass struct {
 	Trace    *explain.Trace
 	Memory   *Memory
 	Warn     func(reason, message string) // emits an Event
-	// Unreadable is told of a child that could not be read.
+	// Unreadable is told of a child in the operator's own cluster that could not be read.
 	Unreadable func(schema.GroupVersionKind, error)
+	// Visit returns the owner's children in a target. Its error is a NotFound only if the kubeconfig's Secret has gone.
+	Visit func(context.Context, owner.Target) (*Set, error)
 }
 
-// A Set is the children of one owner, during one pass. It is safe for concurrent use.
-type Set struct {
+// A family is all the children of one owner, during one pass.
+type family struct {
 	*Parent
 	Pass
-	cluster *cluster.Cluster
-	owner   owner.Owner
-	notes   notes
+	owner owner.Owner
+	home  *Set
 
 	stateMu sync.Mutex // held across writes to the owner, so that goroutines do not repeat them
 	state   primary.State
+
+	visits visits
 }
 
-// Begin returns the children of the pass's object.
+// A Set is the part of a family that is in one site. It is safe for concurrent use.
+type Set struct {
+	*family
+	// Client has the site's cluster and rights. Only the home set's writes to the owner.
+	Client  *access.Client
+	cluster *cluster.Cluster
+	site    owner.Site // zero at home
+	siteID  string
+	notes   notes
+}
+
+// Begin returns the children of the pass's object in the operator's own cluster. It leads to the others.
 func (p *Parent) Begin(pass Pass) *Set {
 	pass.Memory.begin(pass.Primary.Owner.UID)
-	return &Set{Parent: p, Pass: pass, cluster: pass.Client.Cluster, owner: pass.Primary.Owner, state: pass.Primary.StateOf(pass.Primary.Working, p.Names)}
+	f := &family{Parent: p, Pass: pass, owner: pass.Primary.Owner, state: pass.Primary.StateOf(pass.Primary.Working, p.Names)}
+	f.home = &Set{family: f, Client: pass.Client, cluster: pass.Client.Cluster}
+	return f.home
 }
 
 // Own makes the owner the controller of child, which the user goes on to write.
@@ -97,11 +113,14 @@ func (s *Set) Own(child object.Object) error {
 		return err
 	}
 	child.SetNamespace(cmp.Or(child.GetNamespace(), s.owner.Namespace))
+	if s.site.IsRemote() {
+		return fmt.Errorf("an owner reference cannot reach from another cluster to %s; use Ensure for such a child", s.owner)
+	}
 	if !s.owner.CanReference(child) {
 		return fmt.Errorf("an owner reference cannot reach from namespace %q to %s; use Ensure for such a child", child.GetNamespace(), s.owner)
 	}
 	if _, watched := s.watched.LoadOrStore(kind, true); !watched && s.OwnsAny {
-		s.cluster.Cache.Watch(kind) // for good, since no read or inventory leads back to such a child
+		s.home.cluster.Cache.Watch(kind) // for good, since no read or inventory leads back to such a child
 	}
 	return s.owner.Reference(child)
 }
@@ -118,6 +137,9 @@ func (s *Set) kindOf(call string, child object.Object) (schema.GroupVersionKind,
 func (s *Set) BeginWrite(ctx context.Context, wr *access.Write) error {
 	o, old := s.owner, wr.Record.Effect.Old
 	wr.Record.Child = slices.Contains(s.Owns, wr.Resource.Kind) || s.OwnsAny && (wr.Options.Call == ensureCall || owner.Refers(wr.Object, o.UID))
+	if s.site.IsRemote() && owner.Refers(wr.Object, o.UID) && wr.Method != http.MethodDelete {
+		return fmt.Errorf("%s refers to %s, which is in another cluster, so it would be garbage-collected; use Ensure, and set no owner reference", wr.Target(), o)
+	}
 	if wr.Method == http.MethodDelete || wr.Subresource != "" || wr.Options.Probe {
 		return nil
 	}
@@ -137,7 +159,7 @@ func (s *Set) BeginWrite(ctx context.Context, wr *access.Write) error {
 // confirmOwner asks the server whether the owner is still alive, before it is given
 // a child. The garbage collector may know of a deletion before our watch does.
 func (s *Set) confirmOwner(ctx context.Context) error {
-	return s.Run.ConfirmOwner(func() error { return s.Primary.Confirm(ctx, s.Client) })
+	return s.Run.ConfirmOwner(func() error { return s.Primary.Confirm(ctx, s.home.Client) })
 }
 
 // confirmOwnerIfInDoubt is confirmOwner if a child has gone since it was last done.
@@ -150,5 +172,5 @@ func (s *Set) confirmOwnerIfInDoubt(ctx context.Context) error {
 
 // recordUnsent puts a write that was not made in the record of the pass.
 func (s *Set) recordUnsent(verb string, kind schema.GroupVersionKind, key object.Key, result, why string) {
-	s.Trace.Wrote(explain.Written{Write: explain.Write{Verb: verb, Object: explain.RefTo(kind, key), Result: result, Error: why}})
+	s.Trace.Wrote(explain.Written{Write: explain.Write{Verb: verb, Object: explain.RefIn(s.cluster.Cache, kind, key), Result: result, Error: why}})
 }

@@ -18,7 +18,7 @@ func (s *Set) Collect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.collect(ctx, orphaned); err != nil {
+	if err := s.collectEverywhere(ctx, orphaned); err != nil {
 		return err
 	}
 	return s.deleteWitness(ctx)
@@ -31,6 +31,18 @@ func (s *Set) OrphanEarly(ctx context.Context) error {
 		return nil
 	}
 	return s.collect(ctx, true)
+}
+
+func (s *Set) collectEverywhere(ctx context.Context, orphaned bool) error {
+	sites := slices.DeleteFunc(slices.Clone(s.record().Sites), func(site owner.Site) bool { return !s.needsCleanup(site) })
+	return errors.Join(s.collect(ctx, orphaned), s.eachSite(ctx, sites, orphaned, func(set *Set) error { return set.collect(ctx, orphaned) }))
+}
+
+// needsCleanup reports whether the garbage collector would leave something of the site's behind.
+func (s *Set) needsCleanup(site owner.Site) bool {
+	return site.IsRemote() || slices.ContainsFunc(site.Inventory, func(place owner.Place) bool {
+		return place.Once || slices.ContainsFunc(place.Namespaces, s.home.isFar)
+	})
 }
 
 func (s *Set) collect(ctx context.Context, orphaned bool) error {
@@ -80,7 +92,7 @@ func (s *Set) Release(ctx context.Context) (keep bool, err error) {
 			}
 		}
 	}
-	if keep {
+	if keep || slices.ContainsFunc(s.record().Sites, s.needsCleanup) {
 		return true, nil
 	}
 	return false, s.deleteWitness(ctx)

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/engine/owner"
 )
 
 // A claim is how an existing object stands to the owner that ensures it.
@@ -26,6 +27,7 @@ type claimFacts struct {
 	referenced bool // that is a reference
 	sameUID    bool // it names this very owner
 	sameName   bool // it names the owner's kind, namespace and name
+	namesake   bool // it is in another cluster, and its marker names another object of that kind, namespace and name
 
 	madeForOwner   bool // a stamp, or the trace of a stripped reference, says that it was made for the owner's name
 	madeForAnother bool
@@ -46,6 +48,8 @@ func decideClaim(f claimFacts) claim {
 		return claimReclaim
 	case !f.adopt:
 		return claimNotOwned
+	case f.namesake:
+		return claimAdopt
 	case f.tied, f.madeForAnother:
 		return claimAdoptIfGone
 	}
@@ -193,27 +197,46 @@ func (c certainty) covers(kind schema.GroupKind) bool {
 	return c.full || !mayHoldData(kind) && (c.stateless || slices.Contains(c.kinds, kind))
 }
 
-// decideCertainty judges a pass that asked for pruning and returned result. missed says
-// that it found something absent, and did not go on to make it.
+// passFacts say how far a pass that asked for pruning got, as one site sees it.
+type passFacts struct {
+	result error
+	missed bool // it found something absent, and did not go on to make it
+
+	target    owner.Target
+	visited   bool // it called In for the site, or the site is at home
+	asked     bool // it called Prune on the pass that In returned for the site
+	elsewhere bool // it failed to reach or read another site
+}
+
+// decideCertainty judges a pass for one site.
 //
 // An error that is joined with others may come from a step that returned early, before it
-// had ensured all of its children. So may any error after a miss.
-func decideCertainty(result error, missed bool) certainty {
-	if result == nil {
-		return certainty{full: true}
+// had ensured all of its children. So may any error after a miss. And a loop over
+// clusters may have ended before it came to this one.
+func decideCertainty(f passFacts) certainty {
+	parts, joined := outcome.Split(f.result)
+	c := certainty{full: !joined && (!f.elsewhere || !f.visited), stateless: true}
+	switch {
+	case f.elsewhere && f.target == owner.Target{}: // its children may follow from what could not be read
+		return certainty{}
+	case f.result == nil:
+		return c
+	case !f.visited:
+		return certainty{}
 	}
-	parts, joined := outcome.Split(result)
-	c := certainty{full: !joined, stateless: true}
 	for _, err := range parts {
 		state := outcome.StateOf(err)
 		failure, fromEnsure := errors.AsType[*ensureError](err)
+		unreached, fromIn := errors.AsType[*visitError](err)
 		switch {
-		case missed:
+		case f.missed:
 			return certainty{}
-		case fromEnsure && (state == outcome.Progressing || state == outcome.Blocked || state == outcome.Stalled):
+		case f.asked && (fromEnsure && failure.target != f.target || fromIn && unreached.target != f.target):
+			c.full = false
+		case fromEnsure && failure.target == f.target && (state == outcome.Progressing || state == outcome.Blocked || state == outcome.Stalled):
 			// A loop over children of one kind goes on past a refusal.
 			c.full, c.stateless, c.kinds = false, false, append(c.kinds, failure.kind.GroupKind())
-		case state != outcome.Progressing:
+		case state != outcome.Progressing || fromIn:
 			return certainty{}
 		}
 	}

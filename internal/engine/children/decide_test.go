@@ -71,7 +71,7 @@ func TestWhatAPassResultLetsGo(t *testing.T) {
 		"a failure":                  {errors.New("it broke"), false, false, false, false},
 		"a failure beside a wait":    {errors.Join(waiting, errors.New("it broke")), false, false, false, false},
 	} {
-		sure := decideCertainty(c.result, c.missed)
+		sure := decideCertainty(passFacts{result: c.result, missed: c.missed, visited: true})
 		if got, want := [3]bool{sure.covers(configMaps), sure.covers(services), sure.covers(secrets)}, [3]bool{c.configMaps, c.services, c.secrets}; got != want {
 			t.Errorf("%s: ConfigMaps, Services and Secrets may go: %v, want %v", name, got, want)
 		}

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/cluster"
 	"github.com/settle-k8s/settle/internal/cluster/cache"
@@ -37,13 +38,14 @@ type Options struct {
 type ensuring struct {
 	*Set
 	Options
-	child    object.Object // the user's; it is filled from what is live
-	kind     schema.GroupVersionKind
-	resource wire.Resource
-	ref      cluster.Ref
-	intent   *intent.Intent // without what ties it to its owner
-	digest   uint64         // of the intent and the options, a Secret's values included
-	run      string         // with Once, the hash of the intent
+	child     object.Object // the user's; it is filled from what is live
+	kind      schema.GroupVersionKind
+	resource  wire.Resource
+	ref       cluster.Ref
+	intent    *intent.Intent // without what ties it to its owner
+	digest    uint64         // of the intent and the options, a Secret's values included
+	ensuredIn string         // the ID of the site that its stamp is to name
+	run       string         // with Once, the hash of the intent
 
 	wrote     bool
 	sawAbsent bool // it tried to create the child
@@ -53,12 +55,16 @@ type ensuring struct {
 
 // An ensureError is the failure of one Ensure.
 type ensureError struct {
-	kind schema.GroupVersionKind
-	key  object.Key
-	err  error
+	target owner.Target
+	kind   schema.GroupVersionKind
+	key    object.Key
+	err    error
 }
 
 func (e *ensureError) Error() string {
+	if e.target != (owner.Target{}) {
+		return fmt.Sprintf("ensuring %s in %s: %v", object.Describe(e.kind.Kind, e.key), e.target, e.err)
+	}
 	return fmt.Sprintf("ensuring %s: %v", object.Describe(e.kind.Kind, e.key), e.err)
 }
 
@@ -75,12 +81,13 @@ func (s *Set) Ensure(ctx context.Context, child object.Object, o Options) error 
 		return err
 	}
 	s.notes.want(e.ref)
+	e.ensuredIn = s.visits.firstToEnsure(e.recordID(), s.siteID)
 	err := e.readIntent()
 	if err == nil {
 		err = e.converge(ctx)
 	}
 	if err != nil {
-		return &ensureError{e.kind, e.ref.Key, err}
+		return &ensureError{s.site.Target, e.kind, e.ref.Key, err}
 	}
 	return nil
 }
@@ -101,7 +108,7 @@ func (e *ensuring) locate(ctx context.Context) (err error) {
 		return fmt.Errorf("%s was read from the cluster, so Ensure would claim all of its fields; build the child afresh with only those that you set", object.Describe(e.kind.Kind, key))
 	}
 	if e.resource, err = e.cluster.Wire.Resolve(ctx, e.kind); err != nil {
-		e.Run.Unreadable(e.cluster.Cache, e.kind)
+		e.awaitKind(ctx, e.kind, key.Namespace)
 		return err
 	}
 	key, err = cache.Locate(e.resource, key)
@@ -110,6 +117,9 @@ func (e *ensuring) locate(ctx context.Context) (err error) {
 }
 
 func (e *ensuring) id() owner.ID { return owner.IDOf(e.ref.Kind, e.ref.Key) }
+
+// recordID names the child in its owner's record.
+func (e *ensuring) recordID() owner.ID { return e.id().In(e.site.ClusterName()) }
 
 func (e *ensuring) readIntent() (err error) {
 	e.Client.Caller.Secrets().Add(e.child)
@@ -129,7 +139,7 @@ func (e *ensuring) readIntent() (err error) {
 		}
 	}
 	digest := xxhash.New()
-	err = json.NewEncoder(digest).Encode([]any{e.intent.Object, e.Retain, e.Once, e.Exactly})
+	err = json.NewEncoder(digest).Encode([]any{e.intent.Object, e.Retain, e.Once, e.Exactly, e.ensuredIn})
 	e.digest = digest.Sum64()
 	return err
 }
@@ -167,12 +177,12 @@ func (e *ensuring) attempt(ctx context.Context) error {
 	if err := e.forgetReplacement(ctx, live); err != nil {
 		return err
 	}
-	if !read.Live && e.Memory.get(e.ref).right == e.versionOf(live) {
+	if !read.Live && e.Memory.get(e.recordID()).right == e.versionOf(live) {
 		e.skip(live)
 		return nil
 	}
 	if err := e.admit(ctx, live, read); err != nil {
-		e.Trace.Read(explain.Dependency{Verb: "get", Object: explain.RefTo(e.kind, e.ref.Key), Found: 1})
+		e.Trace.Read(explain.Dependency{Verb: "get", Object: explain.RefIn(e.cluster.Cache, e.kind, e.ref.Key), Found: 1})
 		e.recordUnsent("ensure", e.kind, e.ref.Key, explain.Refused, err.Error())
 		return err
 	}
@@ -208,7 +218,9 @@ func (e *ensuring) read(ctx context.Context) (object.Object, cache.Read, error) 
 	case apierrors.IsNotFound(err):
 		return nil, read, nil
 	case err != nil:
-		e.Unreadable(e.kind, err)
+		if e.Set == e.home {
+			e.Unreadable(e.kind, err)
+		}
 		return nil, read, err
 	}
 	e.Client.Caller.Secrets().Add(found)
@@ -260,7 +272,12 @@ func (e *ensuring) stamped(stamps map[string]owner.Stamp) (*intent.Intent, owner
 	annotate(in, owner.HashPrefix+e.Controller, hash)
 	formers := slices.Concat(stamps[e.Controller].Former, e.Former)
 	slices.Sort(formers)
+	var first types.UID
+	if e.site.IsRemote() {
+		first = e.FirstUID
+	}
 	return in, owner.Stamp{
+		Site: e.ensuredIn, First: first,
 		Operator: e.Operator, Owner: e.owner.ID(), Child: e.id(), Retain: e.Retain, Former: slices.Compact(formers), Once: e.run,
 	}, err
 }

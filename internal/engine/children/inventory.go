@@ -14,31 +14,37 @@ import (
 
 // isFar reports whether an owner reference cannot reach the owner from namespace.
 func (s *Set) isFar(namespace string) bool {
-	return s.owner.Namespace != "" && namespace != s.owner.Namespace
+	return s.site.IsRemote() || s.owner.Namespace != "" && namespace != s.owner.Namespace
 }
 
 // hold stores on the owner what it takes to find a child again and to outlast it.
 // It must succeed before that child is written. run says that the child gets a finalizer.
 func (s *Set) hold(ctx context.Context, kind schema.GroupVersionKind, namespace string, retain, run bool) error {
 	far := s.isFar(namespace) && !retain
-	if !far && !run && (retain || slices.Contains(s.Owns, kind)) {
+	if !far && !run && (retain || s == s.home && slices.Contains(s.Owns, kind)) {
 		return nil
 	}
 	s.stateMu.Lock()
 	defer s.stateMu.Unlock()
-	place := s.state.Record.Place(kind.GroupKind())
+	place := s.state.Record.InventoryOf(s.site).Place(kind.GroupKind())
 	stored := place.Has(namespace) && place.GroupVersionKind() == kind && (place.Once || !run) &&
 		(s.state.Finalizer || !far && !run) && (s.state.Record.Witness || !far)
 	if !stored {
 		if err := s.editStateLocked(ctx, func(state *primary.State) {
 			state.Finalizer, state.Record.Witness = state.Finalizer || far || run, state.Record.Witness || far
-			state.Record.AddPlace(kind, namespace, run)
+			inventory := state.Record.InventoryOf(s.site).With(kind, namespace, run)
+			if s == s.home { // a tenant may not be allowed to list all namespaces
+				inventory = inventory.Bounded()
+			}
+			if state.Record.SetInventory(s.site, inventory); far && s.owner.Namespace == "" {
+				state.Record.WitnessIn = cmp.Or(state.Record.WitnessIn, s.site.Kubeconfig.Key().Namespace)
+			}
 		}); err != nil {
 			return err
 		}
 	}
 	if far {
-		return s.ensureWitness(ctx)
+		return s.home.ensureWitness(ctx)
 	}
 	return nil
 }
@@ -49,6 +55,8 @@ func (s *Set) record() owner.Record {
 	return s.state.Record
 }
 
+func (s *Set) inventory() owner.Inventory { return s.record().InventoryOf(s.site) }
+
 func (s *Set) editRecord(ctx context.Context, edit func(*owner.Record)) error {
 	s.stateMu.Lock()
 	defer s.stateMu.Unlock()
@@ -56,7 +64,7 @@ func (s *Set) editRecord(ctx context.Context, edit func(*owner.Record)) error {
 }
 
 func (s *Set) editStateLocked(ctx context.Context, edit func(*primary.State)) error {
-	state, err := s.Primary.Detached().EditState(ctx, s.Client, s.Names, func(state *primary.State) {
+	state, err := s.Primary.Detached().EditState(ctx, s.home.Client, s.Names, func(state *primary.State) {
 		state.Record.UID = cmp.Or(state.Record.UID, s.FirstUID)
 		edit(state)
 	})
@@ -83,7 +91,7 @@ func (s *Set) shrinkInventory(ctx context.Context, children []child, wanted map[
 		use(ref.Kind, ref.Key.Namespace)
 	}
 	var empty []spot
-	for _, place := range s.record().Inventory {
+	for _, place := range s.inventory() {
 		for _, namespace := range place.Namespaces {
 			if at := (spot{place.GroupVersionKind().GroupKind(), namespace}); !used[at] {
 				empty = append(empty, at)
@@ -94,11 +102,12 @@ func (s *Set) shrinkInventory(ctx context.Context, children []child, wanted map[
 		return nil
 	}
 	return s.editRecord(ctx, func(r *owner.Record) {
-		for i, place := range r.Inventory {
-			r.Inventory[i].Namespaces = slices.DeleteFunc(place.Namespaces, func(namespace string) bool {
+		inventory := r.InventoryOf(s.site)
+		for i, place := range inventory {
+			inventory[i].Namespaces = slices.DeleteFunc(place.Namespaces, func(namespace string) bool {
 				return slices.Contains(empty, spot{place.GroupVersionKind().GroupKind(), namespace})
 			})
 		}
-		r.Inventory = slices.DeleteFunc(r.Inventory, func(place owner.Place) bool { return len(place.Namespaces) == 0 })
+		r.SetInventory(s.site, slices.DeleteFunc(inventory, func(place owner.Place) bool { return len(place.Namespaces) == 0 }))
 	})
 }

@@ -40,6 +40,9 @@ type listing struct {
 // an error for each place that cannot be read and may hold one that matters.
 func (s *Set) list(ctx context.Context, why occasion) ([]child, error) {
 	l := &listing{Set: s, occasion: why, record: s.record(), listed: map[cluster.Ref]bool{}}
+	if s != s.home {
+		return l.inSite(ctx)
+	}
 	kinds := slices.Clone(s.Owns)
 	for _, place := range l.record.Inventory {
 		kind := place.GroupVersionKind()
@@ -62,14 +65,49 @@ func (s *Set) list(ctx context.Context, why occasion) ([]child, error) {
 	return l.children, errors.Join(errs...)
 }
 
+// inSite lists each place in a site's inventory by itself, as the site's rights may reach no further.
+// The reads are tracked, so that their watches stay for the next pass.
+func (l *listing) inSite(ctx context.Context) ([]child, error) {
+	query := store.Query{Owner: l.owner.UID}
+	if marked, _ := labels.NewRequirement(owner.Label, selection.Exists, nil); l.FirstUID != l.owner.UID { // a marker may be from before a restore
+		query = store.Query{Labels: labels.NewSelector().Add(*marked)}
+	}
+	var errs []error
+	for _, place := range l.record.InventoryOf(l.site) {
+		resource, err := l.cluster.Wire.Resolve(ctx, place.GroupVersionKind())
+		if meta.IsNoMatchError(err) { // another version may still be served
+			resource, err = l.cluster.Wire.ResolveAny(ctx, place.GroupVersionKind().GroupKind())
+		}
+		if err != nil {
+			if !meta.IsNoMatchError(err) {
+				errs = append(errs, err)
+			}
+			continue
+		}
+		for _, query.Namespace = range place.Namespaces {
+			read := cache.Read{Tracker: l.Run}
+			errs = append(errs, l.addList(ctx, resource, read, query))
+			if query.Owner == "" && !l.isFar(query.Namespace) {
+				errs = append(errs, l.addList(ctx, resource, read, store.Query{Namespace: query.Namespace, Owner: l.owner.UID}))
+			}
+		}
+	}
+	l.children = slices.DeleteFunc(l.children, func(c child) bool { return !l.removalFacts(l.occasion, c.resource.Kind.GroupKind(), c).tied })
+	return l.children, errors.Join(errs...)
+}
+
+// add leaves out a child that was ensured in another site, whose rights are the only ones to apply to it.
 func (l *listing) add(c child) {
+	if stamp, stamped := owner.Stamps(c.resource.Kind.GroupKind(), c)[l.Controller]; stamped && stamp.Site != l.siteID {
+		return
+	}
 	if ref := l.cluster.Ref(c.resource.Kind, object.KeyOf(c)); !l.listed[ref] {
 		l.listed[ref], l.children = true, append(l.children, c)
 	}
 }
 
 func (l *listing) addKind(ctx context.Context, kind schema.GroupVersionKind) error {
-	place := l.record.Place(kind.GroupKind())
+	place := l.record.Inventory.Place(kind.GroupKind())
 	// An owner with a finalizer and no record has never listed its places.
 	unlisted := l.occasion == collected && l.record.UID == ""
 	resource, err := l.cluster.Wire.Resolve(ctx, kind)

@@ -8,7 +8,6 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/settle-k8s/settle/internal/cluster"
 	"github.com/settle-k8s/settle/internal/engine/owner"
 )
 
@@ -47,30 +46,26 @@ func (m *Memory) Empty() bool {
 	return len(m.memos) == 0 && m.witnessDue.IsZero()
 }
 
-func memoKey(ref cluster.Ref) uint64 {
-	return xxhash.Sum64String(string(owner.IDOf(ref.Kind, ref.Key)))
-}
-
-func (m *Memory) get(ref cluster.Ref) memo {
+func (m *Memory) get(id owner.ID) memo {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.memos[memoKey(ref)]
+	return m.memos[xxhash.Sum64String(string(id))]
 }
 
-func (m *Memory) set(ref cluster.Ref, known memo) {
+func (m *Memory) set(id owner.ID, known memo) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.memos == nil {
 		m.memos = map[uint64]memo{}
 	}
-	m.memos[memoKey(ref)] = known
+	m.memos[xxhash.Sum64String(string(id))] = known
 }
 
 // keepOnly drops the memos of children that are no longer wanted.
-func (m *Memory) keepOnly(wanted map[cluster.Ref]bool) {
+func (m *Memory) keepOnly(wanted map[owner.ID]bool) {
 	keys := make(map[uint64]bool, len(wanted))
-	for ref := range wanted {
-		keys[memoKey(ref)] = true
+	for id := range wanted {
+		keys[xxhash.Sum64String(string(id))] = true
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -1,6 +1,7 @@
 package children
 
 import (
+	"maps"
 	"slices"
 	"sync"
 
@@ -18,13 +19,14 @@ import (
 // notes are what a pass has read and asked for. Ensure must not overwrite what the
 // pass did not see, and Prune must know what it wanted.
 type notes struct {
-	mu          sync.Mutex
-	wanted      map[cluster.Ref]bool // ensured, or fetched by name
-	seen        map[cluster.Ref]sighting
-	lists       []wholeList
-	missed      map[cluster.Ref]bool // found absent and not made since; without a key, a whole kind
-	readFailure error
-	pruning     bool
+	mu             sync.Mutex
+	wanted         map[cluster.Ref]bool // ensured, or fetched by name
+	seen           map[cluster.Ref]sighting
+	lists          []wholeList
+	missed         map[cluster.Ref]bool // found absent and not made since; without a key, a whole kind
+	readFailure    error
+	pruning        bool
+	failuresBefore int // of other sites, when the pass came to this one
 }
 
 // A sighting is the version of a possible child that the pass saw. All but fetched is zero if it was absent.
@@ -101,6 +103,9 @@ func (s *Set) noteFailure(kind schema.GroupVersionKind, err error) {
 		note(&n.missed, s.cluster.Ref(kind, object.Key{}), true)
 	} else {
 		n.readFailure = err
+		if s != s.home {
+			s.visits.fail(s.site.Target)
+		}
 	}
 }
 
@@ -158,4 +163,22 @@ func (s *Set) outdated(ref cluster.Ref, live metav1.Object, hidden bool) bool {
 		_, entry := s.cluster.Cache.Peek(l.kind, ref.Key)
 		return hidden || entry != nil && l.query.Matches(entry)
 	})
+}
+
+func (n *notes) failure() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.readFailure
+}
+
+// A summary is what pruning needs of the notes.
+type summary struct {
+	wanted                  map[cluster.Ref]bool
+	pruning, failed, missed bool
+}
+
+func (n *notes) snapshot() summary {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return summary{maps.Clone(n.wanted), n.pruning, n.readFailure != nil, len(n.missed) > 0}
 }

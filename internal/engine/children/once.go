@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/settle-k8s/settle/internal/cluster"
 	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/cluster/store"
@@ -66,11 +65,11 @@ func (s *Set) releaseRun(ctx context.Context, kind schema.GroupVersionKind, chil
 // observeRuns looks at each run that is under way, whether or not the pass goes on to ensure it.
 func (s *Set) observeRuns(ctx context.Context) error {
 	var errs []error
-	for _, place := range s.record().Inventory {
+	for _, place := range s.inventory() {
 		if kind := place.GroupVersionKind(); place.Once && s.MayOwn(kind) {
-			s.cluster.Cache.List(ctx, cache.Read{Kind: kind, Like: &metav1.PartialObjectMetadata{}, Tracker: s.Run}, store.Query{Owner: s.owner.UID}, func(obj runtime.Object, err error) bool {
+			s.eachOwned(ctx, place, func(obj runtime.Object, _ error) bool {
 				if held, ok := obj.(metav1.Object); ok && s.holdsRun(held) {
-					if obj, err = s.cluster.Cache.Get(ctx, cache.Read{Kind: kind, Like: &unstructured.Unstructured{}}, object.KeyOf(held)); err == nil {
+					if obj, err := s.cluster.Cache.Get(ctx, cache.Read{Kind: kind, Like: &unstructured.Unstructured{}}, object.KeyOf(held)); err == nil {
 						errs = append(errs, s.observeRun(ctx, kind, obj.(object.Object)))
 					}
 				}
@@ -81,10 +80,22 @@ func (s *Set) observeRuns(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
+// eachOwned yields the cached children in place.
+func (s *Set) eachOwned(ctx context.Context, place owner.Place, yield cache.Yield) {
+	namespaces := place.Namespaces
+	if s == s.home {
+		namespaces = []string{""}
+	}
+	for _, namespace := range namespaces {
+		read := cache.Read{Kind: place.GroupVersionKind(), Like: &metav1.PartialObjectMetadata{}, Tracker: s.Run}
+		s.cluster.Cache.List(ctx, read, store.Query{Namespace: namespace, Owner: s.owner.UID}, yield)
+	}
+}
+
 // observeRun records the result of child if it has one, and then lets it go.
 func (s *Set) observeRun(ctx context.Context, kind schema.GroupVersionKind, child object.Object) error {
 	stamp := owner.Stamps(kind.GroupKind(), child)[s.Controller]
-	if stamp.Once == "" || stamp.Owner != s.owner.ID() || child.GetAnnotations()[resultAnnotation] != "" {
+	if stamp.Once == "" || stamp.Owner != s.owner.ID() || stamp.Site != s.siteID || child.GetAnnotations()[resultAnnotation] != "" {
 		return nil
 	}
 	ended, failure := ResultOf(kind, child)
@@ -93,8 +104,8 @@ func (s *Set) observeRun(ctx context.Context, kind schema.GroupVersionKind, chil
 	if grace := child.GetDeletionGracePeriodSeconds(); kind.GroupKind() == pods && failure != "" && grace != nil {
 		ended = *grace == 0 && s.holdsRun(child)
 	}
-	if ended && s.record().Run(stamp.Child).Intent != stamp.Once {
-		run := owner.Run{Child: stamp.Child, Intent: stamp.Once, Failure: status.Cut(s.Client.Caller.Secrets().Text(failure), maxFailure)}
+	if id := stamp.Child.In(s.site.ClusterName()); ended && s.record().Run(id).Intent != stamp.Once {
+		run := owner.Run{Child: id, Intent: stamp.Once, Failure: status.Cut(s.Client.Caller.Secrets().Text(failure), maxFailure)}
 		if err := s.editRecord(ctx, func(r *owner.Record) { r.AddRun(run) }); err != nil {
 			return err
 		}
@@ -115,7 +126,7 @@ func (e *ensuring) finishedRun(ctx context.Context, live object.Object) (bool, e
 			return false, err
 		}
 	}
-	run := e.record().Run(e.id())
+	run := e.record().Run(e.recordID())
 	if run.Intent != e.run || live != nil && live.GetDeletionTimestamp() == nil && !runsToEnd(e.ref.Kind) {
 		return false, nil
 	}
@@ -158,11 +169,8 @@ func (e *ensuring) ranAnother(c *change) bool {
 }
 
 // trimRuns bounds the record, by dropping the oldest results that the pass did not ask for.
-func (s *Set) trimRuns(ctx context.Context, wanted map[cluster.Ref]bool) error {
-	unwanted := func(run owner.Run) bool {
-		kind, key := run.Child.Split()
-		return !wanted[s.cluster.Ref(kind.WithVersion(""), key)]
-	}
+func (s *Set) trimRuns(ctx context.Context, wanted map[owner.ID]bool) error {
+	unwanted := func(run owner.Run) bool { return !wanted[run.Child] }
 	excess := len(slices.DeleteFunc(slices.Clone(s.record().Runs), func(run owner.Run) bool { return !unwanted(run) })) - maxRuns
 	if excess <= 0 {
 		return nil

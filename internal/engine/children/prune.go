@@ -1,6 +1,7 @@
 package children
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,49 +22,78 @@ import (
 	"github.com/settle-k8s/settle/internal/patch"
 )
 
-// Prune asks Finish to delete the children that the pass does not want.
+// Prune asks Finish to delete the children that the pass does not want: in this site, or at home in all.
 func (s *Set) Prune() error {
-	n := &s.notes
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.readFailure != nil {
-		return fmt.Errorf("not pruning, because an earlier step of this pass failed: %w", n.readFailure)
+	if err := cmp.Or(s.notes.failure(), s.home.notes.failure()); err != nil {
+		return fmt.Errorf("not pruning, because an earlier step of this pass failed: %w", err)
 	}
-	n.pruning = true
+	failures := s.visits.failures()
+	s.notes.mu.Lock()
+	defer s.notes.mu.Unlock()
+	// What failed while the pass was at work on this site may have cut that work short.
+	s.notes.pruning = s == s.home || failures == s.notes.failuresBefore
 	return nil
 }
 
-// Finish is called with what the user's function returned. Only that shows whether the pass
-// named every child that it wants, so this is when those that it did not name are pruned.
+// Finish is called on the home set with what the user's function returned. Only that shows whether
+// the pass named every child that it wants, so this is when those that it did not name are pruned.
 func (s *Set) Finish(ctx context.Context, result error) error {
-	n := &s.notes
-	n.mu.Lock()
-	wanted, pruning, sure := maps.Clone(n.wanted), n.pruning && n.readFailure == nil, decideCertainty(result, len(n.missed) > 0)
-	n.mu.Unlock()
+	visited := append(s.visits.all(), s)
+	wanted := map[owner.ID]bool{}
+	for _, set := range visited {
+		for ref := range set.notes.snapshot().wanted {
+			wanted[owner.IDOf(ref.Kind, ref.Key).In(set.site.ClusterName())] = true
+		}
+	}
 	var errs []error
 	if result == nil {
 		s.Memory.keepOnly(wanted)
 		errs = append(errs, s.trimRuns(ctx, wanted))
 	}
-	if !pruning || ctx.Err() != nil && result != nil {
+	home := s.notes.snapshot()
+	if home.failed || ctx.Err() != nil && result != nil {
 		return errors.Join(errs...)
 	}
-	orphaned, err := s.orphaned(ctx)
+	elsewhere := s.visits.failures() > 0
+	prune := func(set *Set) error {
+		n := set.notes.snapshot()
+		if n.failed || !n.pruning && !home.pruning {
+			return nil
+		}
+		return set.prune(ctx, wanted, passFacts{
+			result: result, missed: n.missed || home.missed,
+			target: set.site.Target, visited: slices.Contains(visited, set), asked: n.pruning && set != s, elsewhere: elsewhere,
+		})
+	}
+	for _, set := range visited {
+		errs = append(errs, prune(set))
+	}
+	if home.pruning && result == nil {
+		left := slices.DeleteFunc(slices.Clone(s.record().Sites), func(site owner.Site) bool { return s.visits.has(site.Target) })
+		errs = append(errs, s.eachSite(ctx, left, false, prune))
+	}
+	return errors.Join(errs...)
+}
+
+// prune deletes the set's children that are not among wanted, in any site of their cluster.
+func (s *Set) prune(ctx context.Context, wanted map[owner.ID]bool, pass passFacts) error {
+	orphaned, err := s.home.orphaned(ctx)
 	if err != nil {
 		return err
 	}
 	children, unread := s.list(ctx, pruned)
+	errs, sure := []error{unread}, decideCertainty(pass)
 	for _, c := range children {
-		if !wanted[s.cluster.Ref(c.resource.Kind, object.KeyOf(c))] {
-			facts := s.removalFacts(pruned, c.resource.Kind.GroupKind(), c)
+		if kind := c.resource.Kind.GroupKind(); !wanted[owner.IDOf(kind, object.KeyOf(c)).In(s.site.ClusterName())] {
+			facts := s.removalFacts(pruned, kind, c)
 			facts.certainty, facts.orphaned = sure, orphaned
 			errs = append(errs, s.remove(ctx, c, facts))
 		}
 	}
-	if unread == nil && result == nil {
-		errs = append(errs, s.shrinkInventory(ctx, children, wanted))
+	if unread == nil && pass.result == nil {
+		errs = append(errs, s.shrinkInventory(ctx, children, s.notes.snapshot().wanted))
 	}
-	return errors.Join(append(errs, unread)...)
+	return errors.Join(errs...)
 }
 
 // removalFacts gathers the facts that a child's own metadata gives.
@@ -76,7 +106,7 @@ func (s *Set) removalFacts(why occasion, kind schema.GroupKind, child metav1.Obj
 	f := removalFacts{
 		occasion: why, kind: kind, terminating: child.GetDeletionTimestamp() != nil,
 		tied:     claim.sameUID || claim.sameName && !claim.referenced,
-		made:     stamped && stamp.Operator == s.Operator || !stamped && hashed && (s.HasEntry(child) || marked && !claim.sameUID),
+		made:     stamped && stamp.Operator == s.Operator || !stamped && s == s.home && hashed && (s.HasEntry(child) || marked && !claim.sameUID),
 		wanted:   s.notes.wants(s.cluster.Ref(kind.WithVersion(""), object.KeyOf(child))),
 		shared:   len(s.Peers(child)) > 0,
 		retained: marker.Retain || stamp.Retain,

@@ -111,7 +111,7 @@ func (p *Parent) describeUnreferenced(kind schema.GroupVersionKind, obj metav1.O
 		orphaned: !marked && p.HasEntry(obj) && !p.SetReference(obj),
 	}
 	switch {
-	case stamped && stamp.Operator != p.Operator:
+	case stamped && (stamp.Operator != p.Operator || stamp.Site != ""):
 	case marked && obj.GetAnnotations()[owner.HashPrefix+p.Controller] != "":
 		id = marker.ID()
 	case stamped && !marked:

@@ -121,7 +121,7 @@ func (e *ensuring) replace(ctx context.Context, c *change, why error) error {
 
 // recordReplacement stores on the owner what only the live child knows, so that it outlasts a crash after the deletion.
 func (e *ensuring) recordReplacement(ctx context.Context, c *change, live *unstructured.Unstructured) error {
-	r := owner.Replacement{Child: e.id(), UID: live.GetUID()}
+	r := owner.Replacement{Child: e.recordID(), UID: live.GetUID()}
 	if e.resource.HasScale && replicasOf(c.intent.Unstructured) == nil {
 		r.Replicas = replicasOf(live)
 	}
@@ -140,10 +140,10 @@ func (e *ensuring) recordReplacement(ctx context.Context, c *change, live *unstr
 
 // forgetReplacement clears the record once live is the new child.
 func (e *ensuring) forgetReplacement(ctx context.Context, live object.Object) error {
-	if r := e.record().Replacement(e.id()); r.Child == "" || r.UID == live.GetUID() {
+	if r := e.record().Replacement(e.recordID()); r.Child == "" || r.UID == live.GetUID() {
 		return nil
 	}
-	return e.editRecord(ctx, func(record *owner.Record) { record.DropReplacement(e.id()) })
+	return e.editRecord(ctx, func(record *owner.Record) { record.DropReplacement(e.recordID()) })
 }
 
 func factsOfStatefulSet(live, wanted *unstructured.Unstructured) statefulSetFacts {

@@ -38,6 +38,10 @@ func (s *Set) claimFacts(kind schema.GroupKind, child metav1.Object) (f claimFac
 	if len(stamps) == 0 && child.GetAnnotations()[owner.HashPrefix+s.Controller] != "" { // a hash does not name the owner
 		f.madeForOwner = f.sameName || s.SetReference(child)
 	}
+	if marker, _ := owner.MarkerOf(kind, child); s.site.IsRemote() && f.sameName { // the name may be that of an owner in any cluster
+		f.sameName = !f.referenced && (marker.Retain || slices.ContainsFunc(slices.Collect(maps.Values(stamps)), func(stamp owner.Stamp) bool { return stamp.First == s.FirstUID }))
+		f.namesake = !f.sameName && !f.referenced
+	}
 	if tied {
 		holder = current.ID()
 	}
@@ -61,6 +65,8 @@ func (e *ensuring) claim(ctx context.Context, live object.Object, watched bool) 
 		return &outcome.Declared{State: outcome.Blocked, Reason: reason, Err: fmt.Errorf(format, args...), Unwatched: !watched}
 	}
 	switch stamp := owner.Stamps(e.ref.Kind, live)[e.Controller]; {
+	case decision == claimOwnedByAnother && facts.namesake:
+		return blocked("OwnedByAnother", "it belongs to another %s, which has gone or is in another cluster; remove it, or have the controller adopt it", e.owner)
 	case decision == claimOwnedByAnother:
 		if facts.referenced {
 			holderKey.Namespace = "" // which is the child's own, or none
@@ -79,16 +85,16 @@ func (s *Set) exists(ctx context.Context, kind schema.GroupKind, key object.Key)
 	read := cache.Read{Kind: s.Primary.Kind, Like: &metav1.PartialObjectMetadata{}, Live: true, Tracker: s.Run}
 	if kind != read.Kind.GroupKind() {
 		var resource wire.Resource
-		resource, err = s.cluster.Wire.ResolveAny(ctx, kind)
+		resource, err = s.home.cluster.Wire.ResolveAny(ctx, kind)
 		read.Kind = resource.Kind
 	}
 	if err == nil {
-		_, err = s.cluster.Cache.Get(ctx, read, key)
+		_, err = s.home.cluster.Cache.Get(ctx, read, key)
 	}
 	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
 		return false, false, nil
 	}
-	return err == nil, s.cluster.Cache.Tracks(read, key), err
+	return err == nil, s.home.cluster.Cache.Tracks(read, key), err
 }
 
 // retained reports whether any controller wants the child kept. retain says whether this one does.
@@ -101,7 +107,7 @@ func (s *Set) retained(stamps map[string]owner.Stamp, retain bool) bool {
 
 // tie gives child a reference to the owner, or a marker where a reference cannot reach or must not be.
 func (s *Set) tie(kind schema.GroupKind, child metav1.Object, retain bool) error {
-	if !retain && s.owner.CanReference(child) {
+	if !retain && !s.isFar(child.GetNamespace()) {
 		return s.owner.Reference(child)
 	}
 	s.owner.Unreference(child)
@@ -110,7 +116,7 @@ func (s *Set) tie(kind schema.GroupKind, child metav1.Object, retain bool) error
 
 func (s *Set) isTied(kind schema.GroupKind, child metav1.Object, retain bool) bool {
 	marker, marked := owner.MarkerOf(kind, child)
-	if ref := metav1.GetControllerOfNoCopy(child); !retain && s.owner.CanReference(child) {
+	if ref := metav1.GetControllerOfNoCopy(child); !retain && !s.isFar(child.GetNamespace()) {
 		return ref != nil && ref.UID == s.owner.UID && !marked
 	}
 	return marker.UID == s.owner.UID && marker.Retain == retain && !owner.Refers(child, s.owner.UID)

@@ -38,7 +38,7 @@ func (e *ensuring) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	old := e.record().Replacement(e.id())
+	old := e.record().Replacement(e.recordID())
 	in.KeepFalse(old.Fields)
 	e.seal(in, stamp)
 	body := patch.ShallowCopy(in.Unstructured)
@@ -64,7 +64,7 @@ func (e *ensuring) update(ctx context.Context, live object.Object) error {
 	}
 	fingerprint := c.Fingerprint()
 	step := decideUpdate(updateFacts{
-		stamped: c.stamped, applied: c.Applied(), settled: fingerprint == 0 || fingerprint == e.Memory.get(e.ref).accepted,
+		stamped: c.stamped, applied: c.Applied(), settled: fingerprint == 0 || fingerprint == e.Memory.get(e.recordID()).accepted,
 		drifted: c.Drifted, unwanted: len(c.Unwanted) > 0, disown: c.Disown, blind: len(c.Entries) == 0 && len(c.Differs) > 0,
 	})
 	if step != updateSkip {
@@ -95,7 +95,7 @@ func (e *ensuring) update(ctx context.Context, live object.Object) error {
 
 // accept notes that the child is as right as the server will have it, and leaves it alone.
 func (e *ensuring) accept(c *change) {
-	e.Memory.set(e.ref, memo{right: e.versionOf(c.live), accepted: c.Fingerprint()})
+	e.Memory.set(e.recordID(), memo{right: e.versionOf(c.live), accepted: c.Fingerprint()})
 	e.skip(c.live)
 }
 
@@ -188,7 +188,7 @@ func (e *ensuring) apply(ctx context.Context, in *intent.Intent, body *unstructu
 	if !c.Disown {
 		known.right = e.versionOf(e.child)
 	}
-	e.Memory.set(e.ref, known)
+	e.Memory.set(e.recordID(), known)
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package children
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -32,15 +33,15 @@ const (
 	witnessRetry   = 5 * time.Minute
 )
 
-func (s *Set) witnessKey() object.Key {
+func (s *Set) witnessKey(r owner.Record) object.Key {
 	sum := sha256.Sum256([]byte(string(s.owner.ID()) + "\x00" + s.Names.Record))
-	return object.Key{Namespace: s.owner.Namespace, Name: fmt.Sprintf("%s-witness-%x", s.Controller, sum[:8])}
+	return object.Key{Namespace: cmp.Or(s.owner.Namespace, r.WitnessIn), Name: fmt.Sprintf("%s-witness-%x", s.Controller, sum[:8])}
 }
 
 // readWitness returns nil if there is none.
-func (s *Set) readWitness(ctx context.Context) (object.Object, error) {
+func (s *Set) readWitness(ctx context.Context, r owner.Record) (object.Object, error) {
 	read := cache.Read{Kind: appsv1.SchemeGroupVersion.WithKind("ControllerRevision"), Like: &metav1.PartialObjectMetadata{}, Live: true}
-	obj, err := s.cluster.Cache.Get(ctx, read, s.witnessKey())
+	obj, err := s.cluster.Cache.Get(ctx, read, s.witnessKey(r))
 	if err != nil {
 		if apierrors.IsNotFound(err) {
 			err = nil
@@ -62,7 +63,7 @@ func (s *Set) ensureWitness(ctx context.Context) error {
 	due = time.Now().Add(witnessRecheck)
 	if err := s.mendWitness(ctx); isDenial(err) {
 		due = time.Now().Add(witnessRetry)
-		s.Warn("NoWitness", fmt.Sprintf("Deleting this object with orphan propagation while the operator is down may delete its children in other namespaces; let the operator get, create and delete controllerrevisions.apps: %v", err))
+		s.Warn("NoWitness", fmt.Sprintf("Deleting this object with orphan propagation while the operator is down may delete its children elsewhere; let the operator get, create and delete controllerrevisions.apps: %v", err))
 	} else if err != nil {
 		return fmt.Errorf("making the witness of orphaning: %w", err)
 	}
@@ -73,7 +74,7 @@ func (s *Set) ensureWitness(ctx context.Context) error {
 }
 
 func (s *Set) mendWitness(ctx context.Context) error {
-	old, err := s.readWitness(ctx)
+	old, err := s.readWitness(ctx, s.state.Record)
 	if err != nil || old != nil && owner.Refers(old, s.owner.UID) && old.GetAnnotations()[witnessOf] == string(s.owner.UID) {
 		return err
 	}
@@ -85,7 +86,7 @@ func (s *Set) mendWitness(ctx context.Context) error {
 			return err
 		}
 	}
-	key, witness := s.witnessKey(), &unstructured.Unstructured{Object: patch.Object{"apiVersion": "apps/v1", "kind": "ControllerRevision", "revision": int64(1), "data": patch.Object{}}}
+	key, witness := s.witnessKey(s.state.Record), &unstructured.Unstructured{Object: patch.Object{"apiVersion": "apps/v1", "kind": "ControllerRevision", "revision": int64(1), "data": patch.Object{}}}
 	witness.SetNamespace(key.Namespace)
 	witness.SetName(key.Name)
 	witness.SetAnnotations(map[string]string{witnessOf: string(s.owner.UID)})
@@ -124,7 +125,7 @@ func (s *Set) orphaned(ctx context.Context) (bool, error) {
 	if s.sawOrphanFinalizer() || !s.Primary.Terminating() || !s.record().Witness {
 		return s.sawOrphanFinalizer(), nil
 	}
-	witness, err := s.readWitness(ctx)
+	witness, err := s.readWitness(ctx, s.record())
 	if err != nil && !apierrors.IsForbidden(err) {
 		return false, fmt.Errorf("reading the witness of orphaning: %w", err)
 	}
@@ -136,7 +137,7 @@ func (s *Set) deleteWitness(ctx context.Context) error {
 	if !s.record().Witness {
 		return nil
 	}
-	key, witness := s.witnessKey(), &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "ControllerRevision"}}
+	key, witness := s.witnessKey(s.record()), &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "ControllerRevision"}}
 	witness.Namespace, witness.Name = key.Namespace, key.Name
 	if err := s.Client.Delete(ctx, witness, access.WriteOptions{Call: "Delete"}); err != nil && !apierrors.IsNotFound(err) && !isDenial(err) {
 		return fmt.Errorf("deleting the witness of orphaning: %w", err)

@@ -61,6 +61,7 @@ func (r *Runner) run(ctx context.Context, key object.Key, waited time.Duration, 
 	r.resetIgnored(key, ending.Counted)
 	p.Finish(ending)
 	p.Memory.History = v.History
+	p.ReleaseUnused()
 	r.wake(p.Run.End())
 	if v.State == outcome.Conflict && v.Retry == 0 {
 		r.queue.Add(key, queue.Fresh)

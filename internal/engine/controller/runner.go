@@ -121,6 +121,7 @@ func newRunner(shared Shared, c Config, kind schema.GroupVersionKind) (*Runner, 
 	}
 	r.moved = make(chan struct{}, 1)
 	r.stopped, r.stop = context.WithCancel(context.Background())
+	r.Reconnected = func(key object.Key) { r.add(key, explain.WhyCluster, cache.Change{}) }
 	for _, w := range c.Watches {
 		r.mappers = append(r.mappers, r.newWatchMapper(w))
 	}

@@ -221,7 +221,7 @@ func (l *Lifecycle) release(ctx context.Context, p *pass.Pass, keepFinalizer boo
 		switch {
 		case keepFinalizer:
 			s.Record.UID, s.Record.Released = firstUIDToRecord(p, s.Record), true
-		case len(s.Record.Inventory)+len(s.Record.Runs) > 0 && !p.Primary.Terminating(): // for if it is managed again
+		case len(s.Record.Inventory)+len(s.Record.Sites)+len(s.Record.Runs) > 0 && !p.Primary.Terminating(): // for if it is managed again
 			s.Finalizer, s.Record.Witness = false, false
 		default:
 			s.Finalizer, s.Record = false, owner.Record{}

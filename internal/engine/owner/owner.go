@@ -66,6 +66,14 @@ func IDOf(kind schema.GroupKind, key object.Key) ID {
 	return ID(kind.String() + "/" + key.Namespace + "/" + key.Name)
 }
 
+// In returns the ID of the same object in the named cluster, which is empty for the operator's own.
+func (id ID) In(cluster string) ID {
+	if cluster == "" {
+		return id
+	}
+	return id + "/" + ID(cluster)
+}
+
 // Split is the inverse of IDOf.
 func (id ID) Split() (kind schema.GroupKind, key object.Key) {
 	kindText, rest, _ := strings.Cut(string(id), "/")

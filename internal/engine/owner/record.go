@@ -1,8 +1,10 @@
 package owner
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,9 +24,13 @@ type Record struct {
 	UID types.UID `json:"uid,omitempty"`
 	// Inventory lists where there may be children that Controller.Owns and the
 	// garbage collector would miss. A place is stored before its first child.
-	Inventory []Place `json:"inventory,omitempty"`
+	Inventory Inventory `json:"inventory,omitempty"`
+	// Sites list where there may be children in other clusters, or made as a tenant.
+	Sites []Site `json:"sites,omitempty"`
 	// Witness says that the owner may have a witness of orphaning.
 	Witness bool `json:"witness,omitempty"`
+	// WitnessIn is the namespace of that witness, if the owner has none.
+	WitnessIn string `json:"witnessIn,omitempty"`
 	// Released says that Finalize has run, and that the finalizer stays only to collect children.
 	Released bool `json:"released,omitempty"`
 	// Selector is what narrowed the cache of the operator that holds the finalizer, if anything.
@@ -42,6 +48,9 @@ type Replacement struct {
 	Replicas *int64    `json:"replicas,omitempty"` // if the intent sets none
 	Fields   []byte    `json:"fields,omitempty"`   // as in a Stamp, if a plain bool is held at false
 }
+
+// An Inventory has one place for each kind.
+type Inventory []Place
 
 // A Place is where children of one kind may be. The empty namespace is cluster scope.
 type Place struct {
@@ -92,33 +101,49 @@ func (p Place) Has(namespace string) bool {
 	return slices.Contains(p.Namespaces, namespace) || slices.Contains(p.Namespaces, AnyNamespace)
 }
 
-// Place returns the inventory's entry for kind, which has no namespaces if there is none.
-func (r Record) Place(kind schema.GroupKind) Place {
-	if at := r.placeOf(kind); at >= 0 {
-		return r.Inventory[at]
+// Place returns the entry for kind, which has no namespaces if there is none.
+func (in Inventory) Place(kind schema.GroupKind) Place {
+	if at := in.indexOf(kind); at >= 0 {
+		return in[at]
 	}
 	return Place{}
 }
 
-func (r Record) placeOf(kind schema.GroupKind) int {
-	return slices.IndexFunc(r.Inventory, func(p Place) bool { return p.GroupVersionKind().GroupKind() == kind })
+func (in Inventory) indexOf(kind schema.GroupKind) int {
+	return slices.IndexFunc(in, func(p Place) bool { return p.GroupVersionKind().GroupKind() == kind })
 }
 
-// AddPlace adds a namespace of kind to the inventory.
-func (r *Record) AddPlace(kind schema.GroupVersionKind, namespace string, once bool) {
-	at := r.placeOf(kind.GroupKind())
+// With returns the inventory, which it may change, with a namespace of kind added.
+func (in Inventory) With(kind schema.GroupVersionKind, namespace string, once bool) Inventory {
+	at := in.indexOf(kind.GroupKind())
 	if at < 0 {
-		at, r.Inventory = len(r.Inventory), append(r.Inventory, Place{Kind: kind.Kind})
+		at, in = len(in), append(in, Place{Kind: kind.Kind})
 	}
-	p := &r.Inventory[at]
+	p := &in[at]
 	p.APIVersion, p.Once = kind.GroupVersion().String(), p.Once || once
 	if !p.Has(namespace) {
 		p.Namespaces = append(p.Namespaces, namespace)
 		slices.Sort(p.Namespaces)
 	}
-	if len(p.Namespaces) > maxNamespaces {
-		p.Namespaces = []string{AnyNamespace}
+	return in
+}
+
+// Bounded returns the inventory, which it may change, with AnyNamespace for each long list of namespaces.
+func (in Inventory) Bounded() Inventory {
+	for i, p := range in {
+		if len(p.Namespaces) > maxNamespaces {
+			in[i].Namespaces = []string{AnyNamespace}
+		}
 	}
+	return in
+}
+
+func (in Inventory) String() string {
+	var places []string
+	for _, p := range in {
+		places = append(places, p.Kind+" in "+cmp.Or(strings.Join(p.Namespaces, ", "), "the cluster"))
+	}
+	return strings.Join(places, "; ")
 }
 
 // Run returns the recorded run of child, which is zero if there is none.

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/cluster/object"
 )
@@ -17,16 +18,19 @@ const (
 	OncePrefix  = "once." + Domain + "/"   // a finalizer: the result of the run is not yet on record
 )
 
-// A Stamp says that a controller ensured a child, and for which owner. It holds
-// no UID and does not rely on managedFields, since a restore keeps neither.
+// A Stamp says that a controller ensured a child, and for which owner. It relies
+// on neither the owner's UID nor managedFields, since a restore keeps neither.
 type Stamp struct {
-	Operator string   `json:"operator"`
-	Owner    ID       `json:"owner"`
-	Child    ID       `json:"child"` // which makes a copy on another object void
-	Retain   bool     `json:"retain,omitempty"`
-	Former   []string `json:"former,omitempty"` // the field managers whose fields have been taken over
-	Once     string   `json:"once,omitempty"`   // the intent that the child is a run of
-	Fields   []byte   `json:"fields,omitempty"` // hashes of the paths that the intent set
+	Operator string `json:"operator"`
+	Owner    ID     `json:"owner"`
+	Child    ID     `json:"child"`          // which makes a copy on another object void
+	Site     string `json:"site,omitempty"` // the ID of the site that it was ensured in
+	// First is the owner's first UID. In another cluster, an owner of the same name may be another operator's.
+	First  types.UID `json:"first,omitempty"`
+	Retain bool      `json:"retain,omitempty"`
+	Former []string  `json:"former,omitempty"` // the field managers whose fields have been taken over
+	Once   string    `json:"once,omitempty"`   // the intent that the child is a run of
+	Fields []byte    `json:"fields,omitempty"` // hashes of the paths that the intent set
 }
 
 func (s Stamp) String() string {

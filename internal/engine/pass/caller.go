@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/engine/access"
@@ -13,7 +14,7 @@ import (
 	"github.com/settle-k8s/settle/internal/observe/redact"
 )
 
-var _ access.Caller = (*Pass)(nil)
+var _ access.Caller = (*View)(nil)
 
 // A failedRead is a read that did not give the pass what it asked for.
 type failedRead struct {
@@ -23,7 +24,7 @@ type failedRead struct {
 }
 
 // BeginRead makes the key depend on the read.
-func (p *Pass) BeginRead(read *access.Read) error {
+func (p *View) BeginRead(read *access.Read) error {
 	if !read.Untracked {
 		read.Tracker = p.Run
 	}
@@ -31,7 +32,7 @@ func (p *Pass) BeginRead(read *access.Read) error {
 }
 
 // Found keeps a Secret's values out of what the pass reports, and tells the children what it saw.
-func (p *Pass) Found(read *access.Read, obj object.Object) {
+func (p *View) Found(read *access.Read, obj object.Object) {
 	p.saw(obj)
 	if p.Children != nil {
 		p.Children.Found(read, obj)
@@ -39,10 +40,14 @@ func (p *Pass) Found(read *access.Read, obj object.Object) {
 }
 
 // EndRead records the read.
-func (p *Pass) EndRead(read *access.Read) {
+func (p *View) EndRead(read *access.Read) {
 	p.secrets.PublicKind(read.Kind)
 	p.secrets.PublicNames(read.Key.Namespace, read.Key.Name, read.Query.Namespace)
 	switch {
+	case p != p.Home: // the diagnoses are about the manager's own cache
+		if read.Err != nil && read.Tracker != nil {
+			p.noteReread(read.Err)
+		}
 	case read.Err != nil && read.Tracker != nil:
 		p.noteTrackedFailure(read.Kind, read.Err)
 	case read.Err != nil:
@@ -56,7 +61,7 @@ func (p *Pass) EndRead(read *access.Read) {
 		p.Children.EndRead(read)
 	}
 	if p.Trace.Keeps() && !read.Kind.Empty() {
-		p.Trace.Read(describeRead(read))
+		p.Trace.Read(describeRead(p.Client.Cluster.Cache, read))
 	}
 }
 
@@ -66,8 +71,8 @@ func (p *Pass) noteFailure(kind schema.GroupVersionKind, err error) {
 	p.failed = failedRead{kind: kind, err: err}
 }
 
-func describeRead(read *access.Read) explain.Dependency {
-	d := explain.Dependency{Verb: "get", Object: explain.RefTo(read.Kind, read.Key), Found: read.Found, Untracked: read.Tracker == nil}
+func describeRead(c *cache.Cache, read *access.Read) explain.Dependency {
+	d := explain.Dependency{Verb: "get", Object: explain.RefIn(c, read.Kind, read.Key), Found: read.Found, Untracked: read.Tracker == nil}
 	if read.IsList {
 		d.Verb, d.Object.Namespace, d.Query = "list", read.Query.Namespace, describeQuery(read.Query)
 	}
@@ -95,7 +100,7 @@ func describeQuery(q store.Query) string {
 }
 
 // BeginWrite has the write tracked, so that its echo does not wake the key.
-func (p *Pass) BeginWrite(ctx context.Context, wr *access.Write) error {
+func (p *View) BeginWrite(ctx context.Context, wr *access.Write) error {
 	if p.Children != nil {
 		if err := p.Children.BeginWrite(ctx, wr); err != nil {
 			return err
@@ -110,13 +115,16 @@ func (p *Pass) BeginWrite(ctx context.Context, wr *access.Write) error {
 }
 
 // EndWrite records the write.
-func (p *Pass) EndWrite(wr *access.Write, reply object.Object) {
+func (p *View) EndWrite(wr *access.Write, reply object.Object) {
 	if reply != nil {
 		p.saw(reply)
 	}
 	p.Brake.Wrote(wr.Record)
 	p.Trace.Wrote(wr.Record)
-	if p.Primary != nil && reply != nil {
+	if !wr.DryRun {
+		p.doubtElsewhere(wr)
+	}
+	if p.Primary != nil && reply != nil && !p.target.IsRemote() {
 		p.Primary.Wrote(wr, reply)
 	}
 	if p.Children != nil && !wr.DryRun && wr.Record.Result != explain.Failed {
@@ -125,15 +133,17 @@ func (p *Pass) EndWrite(wr *access.Write, reply object.Object) {
 }
 
 // Refill lets the pass's own object keep its unsaved changes.
-func (p *Pass) Refill(obj, fresh object.Object, stored bool) error {
-	if p.Primary == nil || p.Primary.Working != obj {
+func (p *View) Refill(obj, fresh object.Object, stored bool) error {
+	if p.Primary == nil || p.Primary.Working != obj || p.target.IsRemote() {
 		return nil
 	}
 	return p.Primary.Rebase(fresh, stored)
 }
 
 // Unanswered leaves the create for the key's next pass to resolve.
-func (p *Pass) Unanswered(create access.UnansweredCreate) { p.Memory.addUnanswered(create) }
+func (p *View) Unanswered(create access.UnansweredCreate) {
+	p.Memory.addUnanswered(unanswered{create, p.target, p.cluster})
+}
 
 // Secrets returns the values that must not appear in what the pass reports.
 func (p *Pass) Secrets() *redact.Values { return p.secrets }

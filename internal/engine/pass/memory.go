@@ -9,6 +9,8 @@ import (
 	"github.com/settle-k8s/settle/internal/engine/access"
 	"github.com/settle-k8s/settle/internal/engine/children"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/engine/owner"
+	"github.com/settle-k8s/settle/internal/engine/remote"
 )
 
 // Memory is what one pass of a key leaves for the next. The zero value is ready.
@@ -17,14 +19,22 @@ type Memory struct {
 	Children children.Memory
 
 	mu         sync.Mutex
-	unanswered []access.UnansweredCreate
+	unanswered []unanswered
+	holds      map[owner.Target]*remote.Hold // of the key's last pass, and the present one
+}
+
+// An unanswered is a create that may yet be committed, and where it went.
+type unanswered struct {
+	access.UnansweredCreate
+	target  owner.Target
+	cluster owner.ClusterID
 }
 
 // Empty reports whether there is nothing to keep.
 func (m *Memory) Empty() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.History == outcome.History{} && len(m.unanswered) == 0 && m.Children.Empty()
+	return m.History == outcome.History{} && len(m.unanswered)+len(m.holds) == 0 && m.Children.Empty()
 }
 
 // Forget is for a key that another replica runs. It keeps the creates that may yet be committed:
@@ -32,12 +42,13 @@ func (m *Memory) Empty() bool {
 func (m *Memory) Forget() {
 	m.History = outcome.History{}
 	m.Children.Clear()
+	m.keepHolds(nil)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.unanswered = slices.DeleteFunc(m.unanswered, access.UnansweredCreate.Expired)
+	m.unanswered = slices.DeleteFunc(m.unanswered, unanswered.Expired)
 }
 
-func (m *Memory) addUnanswered(creates ...access.UnansweredCreate) {
+func (m *Memory) addUnanswered(creates ...unanswered) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.unanswered = append(m.unanswered, creates...)
@@ -51,10 +62,46 @@ func (p *Pass) ResolveUnanswered(ctx context.Context) error {
 	m.unanswered = nil
 	m.mu.Unlock()
 	for i, create := range creates {
-		if err := p.Client.Resolve(ctx, create); err != nil {
+		if err := p.resolve(ctx, create); err != nil {
 			m.addUnanswered(creates[i:]...)
 			return fmt.Errorf("resending a create whose reply was lost: %w", err)
 		}
 	}
 	return nil
+}
+
+func (p *Pass) resolve(ctx context.Context, create unanswered) error {
+	v, err := p.visit(ctx, create.target)
+	switch {
+	case err == nil && v.cluster.Same(create.cluster):
+		return v.Client.Resolve(ctx, create.UnansweredCreate)
+	case create.Expired():
+		return nil
+	}
+	return err
+}
+
+// hold returns the key's hold on target, making one if it has none.
+func (m *Memory) hold(target owner.Target, start func() *remote.Hold) *remote.Hold {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.holds == nil {
+		m.holds = map[owner.Target]*remote.Hold{}
+	}
+	if m.holds[target] == nil {
+		m.holds[target] = start()
+	}
+	return m.holds[target]
+}
+
+// keepHolds releases the holds on all but the targets in used.
+func (m *Memory) keepHolds(used map[owner.Target]*View) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for target, hold := range m.holds {
+		if _, ok := used[target]; !ok {
+			hold.Release()
+			delete(m.holds, target)
+		}
+	}
 }

@@ -25,8 +25,10 @@ import (
 	"github.com/settle-k8s/settle/internal/engine/children"
 	"github.com/settle-k8s/settle/internal/engine/lease"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/engine/owner"
 	"github.com/settle-k8s/settle/internal/engine/primary"
 	"github.com/settle-k8s/settle/internal/engine/queue"
+	"github.com/settle-k8s/settle/internal/engine/remote"
 	"github.com/settle-k8s/settle/internal/engine/track"
 	"github.com/settle-k8s/settle/internal/observe/events"
 	"github.com/settle-k8s/settle/internal/observe/explain"
@@ -42,6 +44,7 @@ var errEnded = errors.New("the pass has ended; do not keep a *Pass, and use Mana
 type Operator struct {
 	Name    string
 	Cluster *cluster.Cluster
+	Remotes *remote.Pool
 	DryRun  bool
 	Log     *slog.Logger
 	Events  *events.Recorder // set before the first pass; nil in a dry run
@@ -72,6 +75,8 @@ type Controller struct {
 	ReadOnly   bool
 	Timeout    time.Duration
 	MaxBackoff time.Duration
+	// Reconnected runs a key, because a cluster that its last pass used has gone down or come up.
+	Reconnected func(object.Key)
 }
 
 // A Turn is what a runner hands to one pass.
@@ -89,6 +94,8 @@ type Turn struct {
 type Pass struct {
 	Turn
 	Controller *Controller
+	// Home is the pass in the operator's own cluster, with its own rights. Client and Children are Home's.
+	Home *View
 	// Client makes the user's reads and writes, which fail once the pass has ended.
 	Client *access.Client
 	// Runtime makes the runtime's own writes, which go on after that.
@@ -99,13 +106,15 @@ type Pass struct {
 	Children *children.Set
 	FirstUID types.UID
 
-	outer   context.Context // ends at shutdown or with the term, but not at the timeout
-	secrets *redact.Values  // outlives the pass, in its trace
-	log     *slog.Logger    // does not mask
-	stuck   <-chan struct{}
-	retired bool
+	outer     context.Context // ends at shutdown or with the term, but not at the timeout
+	secrets   *redact.Values  // outlives the pass, in its trace
+	log       *slog.Logger    // does not mask
+	stuck     <-chan struct{}
+	retired   bool
+	unreached atomic.Bool // a connection has failed
 
 	mu      sync.Mutex
+	views   map[owner.Target]*View // those that the pass asked for; nil for one that it could not have
 	ended   bool
 	recheck time.Time // zero if none was asked for
 	ready   *metav1.Condition
@@ -116,10 +125,9 @@ type Pass struct {
 
 // Begin starts a pass. ctx ends when the pass has no right to go on.
 func (c *Controller) Begin(ctx context.Context, turn Turn) *Pass {
-	p := &Pass{Turn: turn, Controller: c, outer: ctx, secrets: c.Operator.Secrets.NewValues(), Client: c.Operator.Client(), Runtime: c.Operator.Client()}
-	p.Client.Caller, p.Client.Fence = p, p.writable
-	p.Client.Applier = func() string { return c.Name }
-	p.Runtime.Caller, p.Runtime.Fence = p, p.interruption
+	p := &Pass{Turn: turn, Controller: c, outer: ctx, secrets: c.Operator.Secrets.NewValues(), Runtime: c.Operator.Client()}
+	p.Home = p.newView(c.Operator.Cluster)
+	p.Client, p.Runtime.Caller, p.Runtime.Fence = p.Home.Client, p.Home, p.interruption
 	p.secrets.PublicNames(c.Operator.Name, c.Name, turn.Key.Namespace, turn.Key.Name)
 	p.log = p.newLogger()
 	return p
@@ -132,8 +140,12 @@ func (p *Pass) Load(obj *primary.Object, firstUID types.UID, parent *children.Pa
 	p.saw(obj.Read)
 	p.Children = parent.Begin(children.Pass{
 		Client: p.Client, Primary: obj, FirstUID: firstUID, Run: p.Run, Trace: p.Trace, Memory: &p.Memory.Children,
-		Warn: p.Warn, Unreadable: p.noteTrackedFailure,
+		Warn: p.Warn, Unreadable: p.noteTrackedFailure, Visit: p.childrenIn,
 	})
+	p.Home.Children = p.Children
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	clear(p.views) // which have no children
 }
 
 // RequirePrimary returns nil if the user may make call, which needs the pass's object.

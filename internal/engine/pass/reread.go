@@ -10,6 +10,10 @@ import (
 
 func (p *Pass) noteTrackedFailure(kind schema.GroupVersionKind, err error) {
 	p.noteFailure(kind, err)
+	p.noteReread(err)
+}
+
+func (p *Pass) noteReread(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.reread = p.reread || cache.NeedsRetry(err)

@@ -90,11 +90,16 @@ type Ref struct {
 	Kind      string `json:"kind,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name,omitempty"`
+	// Cluster is the NAMESPACE/NAME of the kubeconfig's Secret, for an object in another cluster.
+	Cluster string `json:"cluster,omitempty"`
 }
 
 // String returns, say, "Service shop/db".
 func (r Ref) String() string {
-	switch {
+	switch cluster := r.Cluster; {
+	case cluster != "":
+		r.Cluster = ""
+		return r.String() + " in cluster " + cluster
 	case r.Name == "":
 		return r.Kind
 	case r.Namespace == "":
@@ -183,6 +188,7 @@ const (
 	WhyWake      Why = "wake"      // Manager.Wake
 	WhyRecheck   Why = "recheck"   // RecheckAfter, Resync, or the fallback timer of Progressing
 	WhyRetry     Why = "retry"     // backoff, or a conflict
+	WhyCluster   Why = "cluster"   // another cluster that it uses went down or came up
 	WhyRecovered Why = "recovered" // a kind that it could not read came back
 )
 

@@ -85,12 +85,21 @@ func RefTo(kind schema.GroupVersionKind, k types.NamespacedName) Ref {
 	return Ref{Group: kind.Group, Kind: kind.Kind, Namespace: k.Namespace, Name: k.Name}
 }
 
+// RefIn is RefTo for an object in the cluster that c holds.
+func RefIn(c *cache.Cache, kind schema.GroupVersionKind, k types.NamespacedName) Ref {
+	ref := RefTo(kind, k)
+	if c != nil {
+		ref.Cluster = c.Name
+	}
+	return ref
+}
+
 // RefOf names the object that c changed.
 func RefOf(c cache.Change) Ref {
 	if e := c.Entry(); e != nil {
-		return RefTo(c.Kind, e.Key())
+		return RefIn(c.Cache, c.Kind, e.Key())
 	}
-	return RefTo(c.Kind, key{})
+	return RefIn(c.Cache, c.Kind, key{})
 }
 
 func (j *Journal) recordOf(k key) *keyRecord {

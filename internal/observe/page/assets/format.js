@@ -30,8 +30,8 @@ export const between = (from, to) => roughly(Math.max(0, (new Date(to) - new Dat
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
 
 export const fullName = (ref) => [ref.namespace, ref.name].filter(Boolean).join("/");
-export const describe = (ref) => [ref.kind, fullName(ref)].filter(Boolean).join(ref.name ? " " : " in ");
-export const refKey = (ref) => JSON.stringify([ref.group, ref.kind, ref.namespace, ref.name]);
+export const describe = (ref) => [ref.kind, fullName(ref)].filter(Boolean).join(ref.name ? " " : " in ") + (ref.cluster ? ` in cluster ${ref.cluster}` : "");
+export const refKey = (ref) => JSON.stringify([ref.group, ref.kind, ref.namespace, ref.name, ref.cluster]);
 
 // found says what a read returned.
 export function found(read) {
