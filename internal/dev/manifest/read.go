@@ -11,7 +11,8 @@ import (
 
 // Read returns the objects in files and directories, in order. A directory
 // stands for the .yaml, .yml and .json files in and below it, in lexical order,
-// less hidden ones and kustomizations. A path with no objects is an error.
+// less hidden ones, kustomizations, and their patches and configurations.
+// A path with no objects is an error.
 func Read(paths ...string) ([]Object, error) {
 	return readEach(paths, func(name string) ([]Object, error) {
 		info, err := os.Stat(name)
@@ -52,6 +53,7 @@ func readEach(paths []string, read func(name string) ([]Object, error)) ([]Objec
 // readTree reads the file or directory root. Errors name files as if fsys were at base.
 func readTree(fsys fs.FS, root, base string) ([]Object, error) {
 	var all []Object
+	kustomized := kustomizations{}
 	err := fs.WalkDir(fsys, root, func(name string, entry fs.DirEntry, err error) error {
 		shown := filepath.Join(base, name)
 		if err != nil {
@@ -61,7 +63,11 @@ func readTree(fsys fs.FS, root, base string) ([]Object, error) {
 		if hidden && entry.IsDir() {
 			return fs.SkipDir
 		}
-		if hidden || entry.IsDir() || name != root && !isManifest(entry.Name()) {
+		if entry.IsDir() {
+			kustomized.enter(fsys, name)
+			return nil
+		}
+		if hidden || name != root && (!isManifest(entry.Name()) || kustomized.instructs(name)) {
 			return nil
 		}
 		data, err := fs.ReadFile(fsys, name)
@@ -79,7 +85,7 @@ func isManifest(name string) bool {
 	name = strings.ToLower(name)
 	switch ext := path.Ext(name); ext {
 	case ".yaml", ".yml", ".json":
-		return name != "kustomization"+ext
+		return name != "kustomization"+ext && name != "kustomizeconfig"+ext
 	}
 	return false
 }
