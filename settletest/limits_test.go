@@ -73,13 +73,13 @@ func TestOtherVersionsFailLoudlyIfTheyNeedAWebhook(t *testing.T) {
 	})
 }
 
-func TestAdmissionIsNeverTakenAsEnforced(t *testing.T) {
-	const configuration = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: apps}}`
+func TestAPolicyIsNeverTakenAsEnforced(t *testing.T) {
+	const configuration = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: apps}}`
 	_, err := settletest.TryPlay(t, func(*settletest.Run) {}, manifests(configuration))
-	wantFailure(t, err, "ValidatingWebhookConfiguration apps", "runs no admission")
+	wantFailure(t, err, "ValidatingAdmissionPolicy apps", "evaluates no admission policy")
 
 	report, err := settletest.TryPlay(t, func(r *settletest.Run) { r.Apply(configuration) })
-	if err != nil || !slices.Equal(report.Unenforced, []string{"ValidatingWebhookConfiguration apps"}) {
+	if err != nil || !slices.Equal(report.Unenforced, []string{"ValidatingAdmissionPolicy apps"}) {
 		t.Errorf("got %q and %v, want it reported as not enforced", report.Unenforced, err)
 	}
 }

@@ -23,7 +23,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	}
 	home := e.Cluster
 	defer home.Wire.Close()
-	stopWebhooks, err := e.startWebhooks()
+	stopWebhooks, err := e.startWebhooks(ctx)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -8,6 +9,7 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/observe/explain"
 	"github.com/settle-k8s/settle/internal/observe/page"
+	"github.com/settle-k8s/settle/internal/server/endpoint"
 	"github.com/settle-k8s/settle/internal/server/serve"
 )
 
@@ -22,11 +24,14 @@ type Servers struct {
 	WebhookService          object.Key // zero if only a local cluster can name it
 }
 
-func (e *Engine) startWebhooks() (stop func(), err error) {
+func (e *Engine) startWebhooks(ctx context.Context) (stop func(), err error) {
 	if address := e.config.Servers.Webhook; e.Webhooks.Empty() || e.DryRun || address != "" && serve.Off(address) {
 		return func() {}, nil
 	}
 	e.readyChecks = append(e.readyChecks, serve.Check{Name: webhookCheck, Run: e.Webhooks.Ready})
+	if host := endpoint.HostOf(e.config.REST); host != nil {
+		return e.Webhooks.StartOn(ctx, host), nil
+	}
 	return e.Webhooks.Start()
 }
 

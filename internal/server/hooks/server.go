@@ -20,6 +20,7 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/wire"
 	"github.com/settle-k8s/settle/internal/observe/redact"
 	"github.com/settle-k8s/settle/internal/server/certs"
+	"github.com/settle-k8s/settle/internal/server/endpoint"
 )
 
 // Config is what a Server needs.
@@ -109,6 +110,12 @@ func (s *Server) Start() (stop func(), err error) {
 		}
 	}
 	return k.start(), nil
+}
+
+// StartOn is Start for an API server that calls the webhooks in memory, and so needs no port and no certificate.
+func (s *Server) StartOn(ctx context.Context, host endpoint.Host) (stop func()) {
+	s.unready.Store(nil)
+	return host.ServeWebhooks(ctx, s.handlers)
 }
 
 // certificate returns the one to serve, or nil if there is none yet.

@@ -4,19 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
-	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/settle-k8s/settle/internal/dev/manifest"
 	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/internal/sim/simulator"
+	"github.com/settle-k8s/settle/internal/sim/simulator/rbac"
 )
 
 // simulatedCluster hears of each change as it is stored.
@@ -37,8 +34,8 @@ func startSimulated(r *Cluster) (server, error) {
 		return nil, errors.New("the option Bare needs RealCluster; on the simulator, use WithoutControllers")
 	}
 	for _, obj := range opts.Manifests {
-		if at := r.refOf(obj.Unstructured); isAdmission(at) {
-			return nil, fmt.Errorf("the manifests hold the %s, and the simulator runs no admission; "+
+		if at := r.refOf(obj.Unstructured); isPolicy(at) {
+			return nil, fmt.Errorf("the manifests hold the %s, and the simulator evaluates no admission policy; "+
 				"leave it out, use RealCluster, or if it need only exist, create it in the scenario", at)
 		}
 	}
@@ -64,8 +61,10 @@ func startSimulated(r *Cluster) (server, error) {
 	return c, nil
 }
 
-// isAdmission reports whether an object is a webhook configuration or an admission policy.
-func isAdmission(at ref) bool { return at.Group == admissionv1.GroupName }
+// isPolicy reports whether an object is an admission policy or its binding.
+func isPolicy(at ref) bool {
+	return at.Group == admissionv1.GroupName && !strings.HasSuffix(at.Kind, "WebhookConfiguration")
+}
 
 func (c *simulatedCluster) committed(commit simulator.Commit) {
 	r := c.run
@@ -75,7 +74,7 @@ func (c *simulatedCluster) committed(commit simulator.Commit) {
 	if commit.Verb == "delete" {
 		obj = nil
 	}
-	if commit.Verb == "create" && isAdmission(at) {
+	if commit.Verb == "create" && isPolicy(at) {
 		r.note(byCluster, "stores the %s, and will not enforce it", at)
 		r.locked(func() { r.unenforced = append(r.unenforced, at.String()) })
 	}
@@ -101,46 +100,20 @@ func (c *simulatedCluster) failWorkload(kind string, key types.NamespacedName, f
 
 func (c *simulatedCluster) stop() error {
 	c.server.Close()
+	c.run.locked(func() { c.run.unenforced = append(c.run.unenforced, c.server.UncalledWebhooks()...) })
 	return nil
 }
 
-// refusal works out what RBAC would say, since the simulator lets anybody do anything.
+// refusal asks what RBAC would have said, since the controllers' requests are an administrator's.
 func (c *simulatedCluster) refusal(u user, req faults.Request) (permission, bool) {
-	rules, name := c.rulesOf(u, req.Namespace), req.Name
+	name := req.Name
 	if req.Verb == "create" && req.Subresource == "" { // the server authorizes before it reads the body
 		name = ""
 	}
 	for _, p := range needs(req) {
-		wanted := rbacv1.PolicyRule{APIGroups: []string{p.group}, Resources: []string{p.resource}, Verbs: []string{p.verb}}
-		if name != "" {
-			wanted.ResourceNames = []string{name}
-		}
-		if covered, _ := validation.Covers(rules, []rbacv1.PolicyRule{wanted}); !covered {
+		if !c.server.Allows(u.name, rbac.Action{Verb: p.verb, Group: p.group, Resource: p.resource, Namespace: req.Namespace, Name: name}) {
 			return p, true
 		}
 	}
 	return permission{}, false
-}
-
-// rulesOf returns the rules that are bound to u, cluster-wide or in a namespace.
-func (c *simulatedCluster) rulesOf(u user, namespace string) (rules []rbacv1.PolicyRule) {
-	kind := func(name string) schema.GroupKind { return schema.GroupKind{Group: rbacv1.GroupName, Kind: name} }
-	for _, obj := range slices.Concat(c.run.list(kind("ClusterRoleBinding")), c.run.list(kind("RoleBinding"))) {
-		binding := decodeRBAC[rbacv1.RoleBinding](obj)
-		if binding.Namespace != "" && binding.Namespace != namespace || !u.isAmong(binding.Subjects, binding.Namespace) {
-			continue
-		}
-		for _, role := range c.run.list(kind(binding.RoleRef.Kind)) {
-			if role.GetName() == binding.RoleRef.Name && (role.GetNamespace() == "" || role.GetNamespace() == binding.Namespace) {
-				rules = append(rules, decodeRBAC[rbacv1.Role](role).Rules...)
-			}
-		}
-	}
-	return rules
-}
-
-// decodeRBAC also takes the cluster-wide twin of T, which has the same fields.
-func decodeRBAC[T rbacv1.Role | rbacv1.RoleBinding](obj *unstructured.Unstructured) (typed T) {
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &typed) // the server encoded it from such a type
-	return typed
 }

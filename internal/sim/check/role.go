@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/settle-k8s/settle/internal/sim/faults"
+	"github.com/settle-k8s/settle/internal/sim/simulator/rbac"
 )
 
 // A permission is one verb on one resource, such as "databases/status".
@@ -35,10 +36,20 @@ func needs(req faults.Request) []permission {
 		return nil
 	}
 	p := permission{req.Group, path.Join(req.Resource, req.Subresource), req.Verb}
-	if req.Code == http.StatusCreated && req.Subresource == "" && req.Verb != "create" { // an apply that created
+	if req.Code == http.StatusCreated && req.Subresource == "" && (req.Verb == "patch" || req.Verb == "update") { // an apply that created
 		return []permission{p, {p.group, p.resource, "create"}}
 	}
 	return []permission{p}
+}
+
+// ownPart returns what the controllers' own rights must allow. Of a request that
+// they make as another user, that is the impersonation: the server judges the rest.
+func (r *Run) ownPart(req faults.Request) faults.Request {
+	if req.As == "" || req.As == userOf(r.checker.opts.ServiceAccount).name {
+		return req
+	}
+	act := rbac.Impersonating(req.As)
+	return faults.Request{Verb: act.Verb, Resource: act.Resource, Namespace: act.Namespace, Name: act.Name, Host: req.Host, Code: req.Code}
 }
 
 func (r *Run) role() Role {
@@ -47,7 +58,7 @@ func (r *Run) role() Role {
 		if r.clusterAt(req.Host) != r.home {
 			continue
 		}
-		for _, p := range needs(req) {
+		for _, p := range needs(r.ownPart(req)) {
 			for _, verb := range p.verbs() {
 				role[permission{p.group, p.resource, verb}] = true
 			}
@@ -87,10 +98,8 @@ type user struct {
 }
 
 func userOf(account types.NamespacedName) user {
-	return user{
-		name:   "system:serviceaccount:" + account.Namespace + ":" + account.Name,
-		groups: []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + account.Namespace},
-	}
+	u := rbac.NewUser("system:serviceaccount:" + account.Namespace + ":" + account.Name)
+	return user{u.Username, u.Groups}
 }
 
 // authorize fails the run if a request of the controllers is more than their ServiceAccount may do.
@@ -99,20 +108,9 @@ func (r *Run) authorize(req faults.Request) {
 	if account.Name == "" || r.clusterAt(req.Host) != r.home {
 		return
 	}
+	req = r.ownPart(req)
 	if p, refused := r.home.server.refusal(userOf(account), req); refused {
 		r.fail("The ServiceAccount %s may not %s.\nIt lacks the verb %q. In a project, add this marker and run \"settle generate\":\n  // +kubebuilder:rbac:groups=%q,resources=%s,verbs=%s",
 			account, r.describe(req), p.verb, p.group, p.resource, strings.Join(p.verbs(), ";"))
 	}
-}
-
-func (u user) isAmong(subjects []rbacv1.Subject, bindingNamespace string) bool {
-	return slices.ContainsFunc(subjects, func(s rbacv1.Subject) bool {
-		switch s.Kind {
-		case rbacv1.ServiceAccountKind:
-			return u.name == userOf(types.NamespacedName{Namespace: cmp.Or(s.Namespace, bindingNamespace), Name: s.Name}).name
-		case rbacv1.GroupKind:
-			return slices.Contains(u.groups, s.Name)
-		}
-		return u.name == s.Name
-	})
 }

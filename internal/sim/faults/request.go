@@ -28,6 +28,7 @@ type Request struct {
 	Namespace   string // empty for a cluster-scoped object, a Namespace included
 	Name        string // also from the body of a create, and from a field selector on metadata.name
 	Host        string
+	As          string // the user that it impersonates, if any
 	Path        string
 	Query       url.Values
 	Serial      uint64 // tells it from every other request through the same Injector
@@ -52,6 +53,7 @@ func (r Request) isStreamingList() bool {
 // describe may replace req's body with an equal one.
 func describe(req *http.Request, prefix string) (Request, error) {
 	r := Request{Verb: strings.ToLower(req.Method), Host: req.URL.Host, Path: strings.TrimPrefix(req.URL.Path, prefix), Query: req.URL.Query()}
+	r.As = req.Header.Get("Impersonate-User")
 	if !r.parsePath() {
 		return r, nil
 	}

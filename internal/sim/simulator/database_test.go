@@ -56,7 +56,7 @@ func TestDatabaseBecomesReadyAndIsCollected(t *testing.T) {
 		check(t, databases.Delete(ctx, db.GetName(), metav1.DeleteOptions{}))
 		pass(time.Minute)
 		for _, obj := range s.Objects() {
-			if obj.GetNamespace() != "" && obj.GetKind() != "Event" && obj.GetKind() != "Lease" {
+			if obj.GetNamespace() != "" && obj.GetKind() != "Event" && obj.GetKind() != "Lease" && obj.GetKind() != "PersistentVolumeClaim" { // it retains its data
 				t.Errorf("%s %s is left", obj.GetKind(), obj.GetName())
 			}
 		}

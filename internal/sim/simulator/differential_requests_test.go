@@ -44,19 +44,23 @@ type exchange struct {
 
 // play returns a transcript of replies and events, free of what two servers may differ in.
 func play(t *testing.T, cfg *rest.Config, seed uint64) []string {
+	all := subjects()
+	return playOn(t, cfg, all[seed%uint64(len(all))], fmt.Sprint("requests-", seed), seed)
+}
+
+func playOn(t *testing.T, cfg *rest.Config, s subject, namespace string, seed uint64) []string {
 	client, err := rest.HTTPClientFor(cfg)
 	check(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
-	all := subjects()
 	p := &player{
 		dice:      dice{rand.New(rand.NewPCG(seed, 0))},
-		subject:   all[seed%uint64(len(all))],
+		subject:   s,
 		t:         t,
 		ctx:       ctx,
 		client:    client,
 		host:      cfg.Host,
-		namespace: fmt.Sprint("requests-", seed),
+		namespace: namespace,
 	}
 	ns := p.send(http.MethodPost, "/api/v1/namespaces", nil, "", object{"metadata": object{"name": p.namespace}})
 	p.stale = text(ns.reply, "metadata", "resourceVersion")

@@ -27,7 +27,11 @@ const testCRDs = "testdata/crds.yaml"
 
 // bystanders would write to the objects under test, at moments that the two servers need not share.
 func bystanders() []string {
-	return []string{"deployment-controller", "replicaset-controller", "pod-garbage-collector-controller", "root-ca-certificate-publisher-controller"}
+	return []string{
+		"daemonset-controller", "cronjob-controller", "deployment-controller", "replicaset-controller", "statefulset-controller",
+		"job-controller", "ttl-after-finished-controller", "pod-garbage-collector-controller", "root-ca-certificate-publisher-controller",
+		"persistentvolume-binder-controller", "persistentvolumeclaim-protection-controller", "serviceaccount-controller",
+	}
 }
 
 func startReal(t *testing.T) *rest.Config {
@@ -53,14 +57,20 @@ func startTwin(t *testing.T) *simulator.Server {
 
 func TestDifferential(t *testing.T) {
 	real := startReal(t)
-	if want, got := minorVersion(t, startTwin(t).Config()), minorVersion(t, real); got != want {
-		t.Skipf("the simulator imitates Kubernetes 1.%s, and the real server is 1.%s", want, got)
-	}
+	skipUnlessImitated(t, real)
 	t.Run("discovery", func(t *testing.T) { compareDiscovery(t, real, startTwin(t).Config()) })
 
 	for seed := *firstSeed; seed < *firstSeed+max(1, *seedCount/5); seed++ {
 		t.Run(fmt.Sprint("rights/", seed), func(t *testing.T) { compareRights(t, real, seed) })
 	}
+
+	for seed := *firstSeed; seed < *firstSeed+max(1, *seedCount/7); seed++ {
+		for _, s := range workloadSubjects() {
+			t.Run(fmt.Sprint("specs/", s.kind, "/", seed), func(t *testing.T) { compareSpecs(t, real, s, seed) })
+		}
+	}
+
+	t.Run("webhooks", func(t *testing.T) { compareWebhooks(t, real) })
 
 	recorded := map[uint64][]string{}
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
@@ -105,6 +115,12 @@ func TestDifferential(t *testing.T) {
 
 	for seed := *firstSeed; seed < *firstSeed+max(1, *seedCount/5); seed++ {
 		t.Run(fmt.Sprint("collection/", seed), func(t *testing.T) { compareCollection(t, real, seed) })
+	}
+}
+
+func skipUnlessImitated(t *testing.T, real *rest.Config) {
+	if want, got := minorVersion(t, startTwin(t).Config()), minorVersion(t, real); got != want {
+		t.Skipf("the simulator imitates Kubernetes 1.%s, and the real server is 1.%s", want, got)
 	}
 }
 

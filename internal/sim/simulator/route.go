@@ -107,7 +107,9 @@ func (x *exchange) resolve(gv schema.GroupVersion, path []string) error {
 		return x.notServed(gv, "the resource "+path[0]+" in "+gv.String())
 	}
 	if x.kind.Is(kinds.NeedsWebhook) {
-		return kinds.Unsupported("conversion webhooks, so it serves %s only in %s, the storage version", x.kind.Resource(), x.kind.Storage.Version)
+		if err := x.webhooks.CheckConversion(x.kind); err != nil {
+			return err
+		}
 	}
 	if clusterScoped := x.kind.Is(kinds.ClusterScoped); clusterScoped && x.key.Namespace != "" || !clusterScoped && x.key.Namespace == "" && x.key.Name != "" {
 		return noSuchPath()

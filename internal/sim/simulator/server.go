@@ -25,6 +25,7 @@ import (
 	"github.com/settle-k8s/settle/internal/sim/simulator/rbac"
 	"github.com/settle-k8s/settle/internal/sim/simulator/registry"
 	"github.com/settle-k8s/settle/internal/sim/simulator/standins"
+	"github.com/settle-k8s/settle/internal/sim/simulator/webhooks"
 )
 
 // Options configures a Server. The zero value runs every stand-in.
@@ -50,6 +51,7 @@ type CRDCache struct{ compiler kinds.Compiler }
 type Server struct {
 	registry    *registry.Registry
 	authorizer  rbac.Authorizer
+	webhooks    *webhooks.Caller
 	controllers *standins.Controllers
 	running     context.Context
 	stop        context.CancelFunc
@@ -64,13 +66,16 @@ type Server struct {
 // One that starts in a synctest bubble must be used and closed in it.
 func New(opts Options) (*Server, error) {
 	s := &Server{stopped: make(chan struct{})}
+	s.running, s.stop = context.WithCancel(context.Background())
+	s.webhooks = webhooks.New(s.running)
 	var err error
-	if s.registry, err = registry.New(&cmp.Or(opts.CRDs, &CRDCache{}).compiler, s.committed); err != nil {
+	if s.registry, err = registry.New(&cmp.Or(opts.CRDs, &CRDCache{}).compiler, s.webhooks, s.committed); err != nil {
 		return nil, err
 	}
 	if s.controllers, err = standins.New(s.registry, opts.WithoutControllers); err != nil {
 		return nil, err
 	}
+	s.webhooks.Registry = s.registry
 	s.authorizer = rbac.Authorizer{Registry: s.registry}
 	seed := fmt.Sprint(opts.Seed, opts.Name)
 	if s.registry.Seed(seed); opts.Seed == 0 && opts.Name == "" {
@@ -85,7 +90,6 @@ func New(opts Options) (*Server, error) {
 		}
 	}
 	s.registry.Seed(seed)
-	s.running, s.stop = context.WithCancel(context.Background())
 	go func() {
 		defer close(s.stopped)
 		s.controllers.Run(s.running)
@@ -180,6 +184,12 @@ func (s *Server) Unsupported() []string {
 	defer s.mu.Unlock()
 	return slices.Clone(s.unsupported)
 }
+
+// HasWebhooks reports whether any have been served, so that some writes fail while their process is down.
+func (s *Server) HasWebhooks() bool { return s.webhooks.WereServed() }
+
+// UncalledWebhooks names those that a request matched, and that were passed over because nothing has served them.
+func (s *Server) UncalledWebhooks() []string { return s.webhooks.Uncalled() }
 
 func (s *Server) noteUnsupported(what string) {
 	s.mu.Lock()

@@ -2,6 +2,7 @@ package simulator
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +23,11 @@ const maxBody = 3 << 20
 type transport struct {
 	server *Server
 	caller rbac.User
+}
+
+// ServeWebhooks has the server call handlers, by path, until stop is called. Whoever holds a configuration finds it on its Transport.
+func (t transport) ServeWebhooks(ctx context.Context, handlers map[string]http.Handler) (stop func()) {
+	return t.server.webhooks.Serve(ctx, handlers)
 }
 
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {

@@ -29,6 +29,8 @@ func (x *exchange) target() registry.Write {
 		Subresource: x.subresource,
 		Manager:     manager[:min(len(manager), validation.FieldManagerMaxLength)],
 		DryRun:      x.query.Has("dryRun"),
+		User:        x.user,
+		Warn:        x.warn,
 		Authorize:   x.authorizeObject,
 	}
 }
@@ -227,6 +229,9 @@ func (x *exchange) actOnPod() error {
 		return apierrors.NewBadRequest("the name in the URL does not match the name in the " + x.subresource)
 	}
 	return x.write(func() (runtime.Object, bool, error) {
+		if err := x.registry.Approve(x.target(), request); err != nil {
+			return nil, false, err
+		}
 		return typedStatus(metav1.Status{Status: metav1.StatusSuccess, Code: http.StatusCreated}), true, act()
 	})
 }

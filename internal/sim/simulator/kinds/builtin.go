@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -42,13 +42,14 @@ func (b builtin) Decode(body Body) (Object, []error, error) {
 		return nil, nil, fmt.Errorf("its kind is %s", got.Kind)
 	}
 	obj.GetObjectKind().SetGroupVersionKind(b.kind.GroupVersionKind)
-	b.applyDefaults(obj)
+	b.Default(obj)
 	return obj, strict, nil
 }
 
-// Store passes through protobuf, as etcd's content does. That drops empty lists and rounds times.
+// Store passes through protobuf, as etcd's content does. That drops empty lists and rounds times,
+// and what comes back is defaulted again.
 func (b builtin) Store(obj Object) (Object, []byte, error) {
-	obj, err := b.convert(obj, b.kind.Storage.GroupVersion())
+	obj, err := b.Convert(obj, b.kind.Storage.GroupVersion())
 	if err != nil {
 		return nil, nil, err
 	}
@@ -58,12 +59,14 @@ func (b builtin) Store(obj Object) (Object, []byte, error) {
 	}
 	stored := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(Object)
 	stored.GetObjectKind().SetGroupVersionKind(obj.GetObjectKind().GroupVersionKind())
-	return stored, data, stored.(message).Unmarshal(data)
+	err = stored.(message).Unmarshal(data)
+	b.Default(stored)
+	return stored, data, err
 }
 
-func (b builtin) View(stored Object) (Object, error) { return b.convert(stored, b.kind.GroupVersion()) }
+func (b builtin) View(stored Object) (Object, error) { return b.Convert(stored, b.kind.GroupVersion()) }
 
-func (b builtin) convert(in runtime.Object, to schema.GroupVersion) (Object, error) {
+func (b builtin) Convert(in runtime.Object, to schema.GroupVersion) (Object, error) {
 	from := in.GetObjectKind().GroupVersionKind()
 	obj, ok := in.(Object)
 	if _, untyped := in.(*unstructured.Unstructured); ok && !untyped && from.GroupVersion() == to {
@@ -113,38 +116,6 @@ func renameEventFields(event map[string]any, to schema.GroupVersion) map[string]
 	return event
 }
 
-// applyDefaults sets the few defaults that the simulator has.
-func (builtin) applyDefaults(obj Object) {
-	oneReplica := func(replicas **int32) {
-		if *replicas == nil {
-			*replicas = new(int32(1))
-		}
-	}
-	switch obj := obj.(type) {
-	case *appsv1.Deployment:
-		oneReplica(&obj.Spec.Replicas)
-	case *appsv1.ReplicaSet:
-		oneReplica(&obj.Spec.Replicas)
-	case *appsv1.StatefulSet:
-		oneReplica(&obj.Spec.Replicas)
-	case *apiextensionsv1.CustomResourceDefinition:
-		apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(obj)
-	case *corev1.Namespace:
-		labelWithName(obj)
-	case *corev1.Secret:
-		if obj.Type == "" {
-			obj.Type = corev1.SecretTypeOpaque
-		}
-		for key, value := range obj.StringData {
-			if obj.Data == nil {
-				obj.Data = map[string][]byte{}
-			}
-			obj.Data[key] = []byte(value)
-		}
-		obj.StringData = nil
-	}
-}
-
 func labelWithName(ns *corev1.Namespace) {
 	if ns.Name == "" {
 		return
@@ -173,6 +144,10 @@ func (b builtin) PrepareCreate(obj Object) {
 		obj.Status.Phase = corev1.PodPending
 	case *corev1.PersistentVolumeClaim:
 		obj.Status.Phase = corev1.ClaimPending
+	case *corev1.PersistentVolume:
+		obj.Status.Phase = corev1.VolumePending
+	case *batchv1.Job:
+		generateSelector(obj)
 	}
 }
 
@@ -193,6 +168,10 @@ func (b builtin) PrepareUpdate(obj, old Object, subresource string) {
 	}
 	if _, isNamespace := obj.(*corev1.Namespace); isNamespace && subresource != Finalize {
 		part(obj, "Spec").Set(part(old, "Spec"))
+	}
+	if service, ok := obj.(*corev1.Service); ok {
+		keepAllocations(&service.Spec, &old.(*corev1.Service).Spec)
+		dropLeftovers(service, &old.(*corev1.Service).Spec)
 	}
 	if b.kind.Is(Generation) && isNewGeneration(obj, old) {
 		obj.SetGeneration(old.GetGeneration() + 1)

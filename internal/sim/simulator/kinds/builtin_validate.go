@@ -1,6 +1,7 @@
 package kinds
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -15,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Validate checks metadata, replica counts and immutable data. The rest of
-// upstream's validation is in k8s.io/kubernetes, which is not a library.
-func (b builtin) Validate(obj, old Object, _ string) field.ErrorList {
+// Validate checks metadata, what may not change, and the fields that an update can leave at odds
+// with each other. The rest of upstream's validation is in k8s.io/kubernetes, which is not a library.
+func (b builtin) Validate(obj, old Object, subresource string) field.ErrorList {
 	errs := validateMetadata(b.kind, obj, old, b.nameRule())
 	if slices.Contains([]string{corev1.GroupName, appsv1.GroupName, batchv1.GroupName}, b.kind.Group) {
 		standard := []string{metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents, string(corev1.FinalizerKubernetes)}
@@ -27,21 +28,40 @@ func (b builtin) Validate(obj, old Object, _ string) field.ErrorList {
 			}
 		}
 	}
-	replicas := func(n int32) field.ErrorList {
-		return validation.ValidateNonnegativeField(int64(n), field.NewPath("spec", "replicas"))
+	if subresource == Status {
+		return errs
 	}
+	errs = append(errs, validateChoices(obj)...)
+	before := cmp.Or(old, obj)
 	switch obj := obj.(type) {
 	case *appsv1.Deployment:
-		errs = append(errs, replicas(*obj.Spec.Replicas)...)
+		errs = append(errs, validateDeployment(&obj.Spec, &before.(*appsv1.Deployment).Spec)...)
 	case *appsv1.ReplicaSet:
-		errs = append(errs, replicas(*obj.Spec.Replicas)...)
+		errs = slices.Concat(errs, validateReplicas(obj.Spec.Replicas), validateSelector(obj.Spec.Selector, obj.Spec.Template),
+			immutable("selector", obj.Spec.Selector, before.(*appsv1.ReplicaSet).Spec.Selector))
+	case *appsv1.DaemonSet:
+		errs = slices.Concat(errs, validateSelector(obj.Spec.Selector, obj.Spec.Template),
+			immutable("selector", obj.Spec.Selector, before.(*appsv1.DaemonSet).Spec.Selector))
 	case *appsv1.StatefulSet:
-		errs = append(errs, replicas(*obj.Spec.Replicas)...)
+		errs = append(errs, validateStatefulSet(&obj.Spec, &before.(*appsv1.StatefulSet).Spec)...)
+	case *batchv1.Job:
+		errs = append(errs, validateJob(obj, before.(*batchv1.Job))...)
+	case *corev1.Pod:
+		errs = append(errs, validatePod(&obj.Spec, &before.(*corev1.Pod).Spec)...)
+	case *corev1.Service:
+		errs = append(errs, validateService(&obj.Spec, &before.(*corev1.Service).Spec)...)
+	case *corev1.PersistentVolumeClaim:
+		errs = append(errs, validateClaim(obj, before.(*corev1.PersistentVolumeClaim))...)
+	case *rbacv1.RoleBinding:
+		errs = append(errs, validation.ValidateImmutableField(obj.RoleRef, before.(*rbacv1.RoleBinding).RoleRef, field.NewPath("roleRef"))...)
+	case *rbacv1.ClusterRoleBinding:
+		errs = append(errs, validation.ValidateImmutableField(obj.RoleRef, before.(*rbacv1.ClusterRoleBinding).RoleRef, field.NewPath("roleRef"))...)
 	case *corev1.ConfigMap:
 		if old, ok := old.(*corev1.ConfigMap); ok && old.Immutable != nil && *old.Immutable {
 			errs = slices.Concat(errs, frozen("immutable", obj.Immutable, old.Immutable), frozen("data", obj.Data, old.Data), frozen("binaryData", obj.BinaryData, old.BinaryData))
 		}
 	case *corev1.Secret:
+		errs = append(errs, validation.ValidateImmutableField(obj.Type, before.(*corev1.Secret).Type, field.NewPath("type"))...)
 		if old, ok := old.(*corev1.Secret); ok && old.Immutable != nil && *old.Immutable {
 			errs = slices.Concat(errs, frozen("immutable", obj.Immutable, old.Immutable), frozen("data", obj.Data, old.Data))
 		}

@@ -29,10 +29,24 @@ type Compiler struct {
 }
 
 // Compile validates crd, which replaces old unless that is nil, and returns a Kind for each version.
-func (c *Compiler) Compile(crd, old *apiextensionsv1.CustomResourceDefinition) ([]*Kind, error) {
+func (c *Compiler) Compile(crd, old *apiextensionsv1.CustomResourceDefinition, webhook Converter) ([]*Kind, error) {
 	if errs := validateCRD(crd, old); len(errs) > 0 {
 		return nil, invalidCRD(crd, errs)
 	}
+	shared, err := c.shared(crd)
+	if err != nil || crd.Spec.Conversion.Strategy != apiextensionsv1.WebhookConverter {
+		return shared, err
+	}
+	var versions []*Kind
+	for _, original := range shared {
+		k, model := *original, *original.Model.(*custom)
+		k.Model, k.managers, model.kind, model.webhook = &model, nil, &k, webhook
+		versions, err = append(versions, &k), errors.Join(err, model.manageFields())
+	}
+	return versions, err
+}
+
+func (c *Compiler) shared(crd *apiextensionsv1.CustomResourceDefinition) ([]*Kind, error) {
 	data, err := crd.Spec.Marshal()
 	if err != nil {
 		return nil, err
@@ -104,12 +118,7 @@ func compile(crd *apiextensionsv1.CustomResourceDefinition) ([]*Kind, error) {
 	roots := map[schema.GroupVersionKind]spec.Schema{}
 	for i, version := range crd.Spec.Versions {
 		k := describe(crd, version)
-		model := &custom{
-			kind:       k,
-			schemas:    schemas,
-			selectable: version.SelectableFields,
-			webhook:    crd.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter,
-		}
+		model := &custom{kind: k, schemas: schemas, selectable: version.SelectableFields}
 		if errs := model.compile(version.Schema.OpenAPIV3Schema, schemaPath(i)); len(errs) > 0 {
 			return nil, invalidCRD(crd, errs)
 		}
@@ -124,13 +133,19 @@ func compile(crd *apiextensionsv1.CustomResourceDefinition) ([]*Kind, error) {
 		return nil, err
 	}
 	for _, k := range versions {
-		if slices.Contains(k.Subresources, Status) {
-			err = errors.Join(err, k.manageFields(types, "", path("status")), k.manageFields(types, Status, path("metadata"), path("spec")))
-		} else {
-			err = errors.Join(err, k.manageFields(types, ""))
-		}
+		model := k.Model.(*custom)
+		model.types = types
+		err = errors.Join(err, model.manageFields())
 	}
 	return versions, err
+}
+
+func (c *custom) manageFields() error {
+	k := c.kind
+	if !slices.Contains(k.Subresources, Status) {
+		return k.manageFields(c.types, "")
+	}
+	return errors.Join(k.manageFields(c.types, "", path("status")), k.manageFields(c.types, Status, path("metadata"), path("spec")))
 }
 
 // describe returns a version's Kind, still without its Model.

@@ -25,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/cel/common"
@@ -38,7 +39,8 @@ type custom struct {
 	validator, statusValidator validation.SchemaValidator
 	rules                      *cel.Validator // nil if there are none
 	selectable                 []apiextensionsv1.SelectableField
-	webhook                    bool // conversion needs one
+	types                      managedfields.TypeConverter
+	webhook                    Converter // nil unless conversion needs one
 }
 
 func contentOf(obj runtime.Object) map[string]any { return obj.(*unstructured.Unstructured).Object }
@@ -67,7 +69,7 @@ func (c *custom) Decode(body Body) (Object, []error, error) {
 	for _, path := range unknown {
 		strict = append(strict, fmt.Errorf("unknown field %q", path))
 	}
-	c.applyDefaults(obj)
+	c.Default(obj)
 	return obj, strict, nil
 }
 
@@ -83,17 +85,22 @@ func (c *custom) prune(obj *unstructured.Unstructured) ([]string, error) {
 	return append(inMetadata, unknown...), nil
 }
 
-func (c *custom) applyDefaults(obj Object) {
+func (c *custom) Default(obj Object) {
 	defaulting.Default(contentOf(obj), c.schemas[obj.GetObjectKind().GroupVersionKind().Version])
 }
 
-func (c *custom) convert(in runtime.Object, to schema.GroupVersion) (Object, error) {
+func (c *custom) Convert(in runtime.Object, to schema.GroupVersion) (Object, error) {
 	obj := in.(*unstructured.Unstructured)
 	switch from := obj.GroupVersionKind(); {
 	case from.GroupVersion() == to:
 		return obj, nil
-	case c.webhook:
-		return nil, Unsupported("conversion webhooks, which %s needs from %s to %s", c.kind.Resource(), from.Version, to.Version)
+	case c.webhook != nil && len(obj.Object) > 2: // one with only its apiVersion and kind needs no call
+		converted, err := c.webhook.Convert(c.kind, obj, to)
+		if err != nil {
+			return nil, err
+		}
+		pruning.Prune(converted.Object, c.schemas[to.Version], true)
+		return converted, nil
 	}
 	obj = obj.DeepCopy()
 	obj.SetAPIVersion(to.String())
@@ -101,7 +108,7 @@ func (c *custom) convert(in runtime.Object, to schema.GroupVersion) (Object, err
 }
 
 func (c *custom) Store(obj Object) (Object, []byte, error) {
-	obj, err := c.convert(Copy(obj), c.kind.Storage.GroupVersion())
+	obj, err := c.Convert(Copy(obj), c.kind.Storage.GroupVersion())
 	if err != nil {
 		return nil, nil, err
 	}
@@ -119,8 +126,8 @@ func (c *custom) Store(obj Object) (Object, []byte, error) {
 // View defaults by the stored version's schema and prunes by this one's. Either may be newer than the object.
 func (c *custom) View(stored Object) (Object, error) {
 	obj := Copy(stored)
-	c.applyDefaults(obj)
-	obj, err := c.convert(obj, c.kind.GroupVersion())
+	c.Default(obj)
+	obj, err := c.Convert(obj, c.kind.GroupVersion())
 	if err != nil {
 		return nil, err
 	}

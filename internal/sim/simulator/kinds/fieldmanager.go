@@ -48,7 +48,7 @@ func (s modelScheme) New(schema.GroupVersionKind) (runtime.Object, error) { retu
 
 func (s modelScheme) Default(obj runtime.Object) {
 	if obj, ok := obj.(Object); ok {
-		s.model.applyDefaults(obj)
+		s.model.Default(obj)
 	}
 }
 
@@ -57,7 +57,7 @@ func (s modelScheme) ConvertToVersion(obj runtime.Object, target runtime.GroupVe
 	if !ok {
 		return nil, fmt.Errorf("%v is not one version", target)
 	}
-	return s.model.convert(obj, to)
+	return s.model.Convert(obj, to)
 }
 
 func (modelScheme) Convert(_, _, _ any) error { return errors.ErrUnsupported }

@@ -1,6 +1,6 @@
 // Package kinds holds what the simulated API server knows about each kind: its
 // names, and how its objects are decoded, defaulted, converted and validated.
-// A Kind never changes, so servers share them.
+// A Kind never changes, so servers share those that need no webhook.
 package kinds
 
 import (
@@ -85,6 +85,9 @@ func (k *Kind) Resource() schema.GroupResource {
 	return schema.GroupResource{Group: k.Group, Resource: k.Plural}
 }
 
+// Versions returns those in which an object of k can be.
+func (k *Kind) Versions() []schema.GroupVersion { return k.versions }
+
 // FieldManager returns the keeper of managedFields for writes to a subresource, or to "".
 func (k *Kind) FieldManager(subresource string) *managedfields.FieldManager {
 	return k.managers[subresource]
@@ -96,6 +99,8 @@ type Model interface {
 	New() Object
 	// Decode also prunes and defaults. It lists unknown and repeated fields.
 	Decode(Body) (obj Object, strict []error, err error)
+	// Default sets the fields that have a default and no value.
+	Default(obj Object)
 	// Store returns a copy of obj as storage would give it back, and bytes
 	// that are equal when the stored objects are.
 	Store(obj Object) (Object, []byte, error)
@@ -110,8 +115,13 @@ type Model interface {
 	// Fields returns what field selectors can test, beside the name and namespace.
 	Fields(obj Object) fields.Set
 
-	applyDefaults(obj Object)
-	convert(obj runtime.Object, to schema.GroupVersion) (Object, error)
+	// Convert returns obj in another version, or itself if it is in that one.
+	Convert(obj runtime.Object, to schema.GroupVersion) (Object, error)
+}
+
+// A Converter calls the conversion webhook of a kind. It leaves obj as it is.
+type Converter interface {
+	Convert(k *Kind, obj *unstructured.Unstructured, to schema.GroupVersion) (*unstructured.Unstructured, error)
 }
 
 // ReasonUnsupported marks the errors of [Unsupported].

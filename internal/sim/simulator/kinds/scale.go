@@ -67,7 +67,7 @@ func (k *Kind) WithReplicas(obj Object, replicas int32) (Object, error) {
 	if err := unstructured.SetNestedField(u.Object, int64(replicas), steps(k.scale.spec)...); err != nil {
 		return nil, err
 	}
-	return k.convert(u, k.GroupVersion())
+	return k.Convert(u, k.GroupVersion())
 }
 
 // ScaleOwners translates ownership of the replica count between obj and its Scale.

@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	impersonate          = "impersonate"
 	serviceAccountPrefix = "system:serviceaccount:"
 
 	anonymous       = "system:anonymous"
@@ -47,21 +48,26 @@ func serviceAccount(user string) (namespace, name string, ok bool) {
 	return namespace, name, prefixed && namespace != "" && name != "" && !strings.Contains(name, ":")
 }
 
-// Impersonation returns the user that a request's headers ask to act as, and
+// Impersonating returns what a caller must be allowed, to act as a user.
+func Impersonating(user string) Action {
+	if namespace, name, ok := serviceAccount(user); ok {
+		return Action{Verb: impersonate, Resource: "serviceaccounts", Namespace: namespace, Name: name}
+	}
+	return Action{Verb: impersonate, Resource: "users", Name: user}
+}
+
+// impersonation returns the user that a request's headers ask to act as, and
 // what its caller must be allowed for that. Without such headers it returns nothing.
-func Impersonation(header http.Header) (as User, needs []Action) {
-	const verb = "impersonate"
+func impersonation(header http.Header) (as User, needs []Action) {
 	as = NewUser(header.Get(authenticationv1.ImpersonateUserHeader), header.Values(authenticationv1.ImpersonateGroupHeader)...)
-	if namespace, name, ok := serviceAccount(as.Username); ok {
-		needs = append(needs, Action{Verb: verb, Resource: "serviceaccounts", Namespace: namespace, Name: name})
-	} else if as.Username != "" {
-		needs = append(needs, Action{Verb: verb, Resource: "users", Name: as.Username})
+	if as.Username != "" {
+		needs = append(needs, Impersonating(as.Username))
 	}
 	for _, group := range header.Values(authenticationv1.ImpersonateGroupHeader) {
-		needs = append(needs, Action{Verb: verb, Resource: "groups", Name: group})
+		needs = append(needs, Action{Verb: impersonate, Resource: "groups", Name: group})
 	}
 	if as.UID = header.Get(authenticationv1.ImpersonateUIDHeader); as.UID != "" {
-		needs = append(needs, Action{Verb: verb, Group: authenticationv1.GroupName, Resource: "uids", Name: as.UID})
+		needs = append(needs, Action{Verb: impersonate, Group: authenticationv1.GroupName, Resource: "uids", Name: as.UID})
 	}
 	for name, values := range header {
 		key, isExtra := strings.CutPrefix(name, authenticationv1.ImpersonateUserExtraHeaderPrefix)
@@ -77,7 +83,7 @@ func Impersonation(header http.Header) (as User, needs []Action) {
 		}
 		as.Extra[key] = values
 		for _, value := range values {
-			needs = append(needs, Action{Verb: verb, Group: authenticationv1.GroupName, Resource: "userextras/" + key, Name: value})
+			needs = append(needs, Action{Verb: impersonate, Group: authenticationv1.GroupName, Resource: "userextras/" + key, Name: value})
 		}
 	}
 	return as, needs
@@ -85,7 +91,7 @@ func Impersonation(header http.Header) (as User, needs []Action) {
 
 // ActingUser returns whose rights apply to a caller's request.
 func (a Authorizer) ActingUser(caller User, header http.Header) (User, error) {
-	as, needs := Impersonation(header)
+	as, needs := impersonation(header)
 	if len(needs) == 0 {
 		return caller, nil
 	}

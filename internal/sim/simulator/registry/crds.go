@@ -31,7 +31,7 @@ func (r *Registry) establish(k *kinds.Kind, crd *apiextensionsv1.CustomResourceD
 			crd.Status.StoredVersions = append(crd.Status.StoredVersions, v.Name)
 		}
 	}
-	versions, err := r.compiler.Compile(crd, old)
+	versions, err := r.compiler.Compile(crd, old, r.webhooks)
 	if err != nil {
 		return nil, err
 	}

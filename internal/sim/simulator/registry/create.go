@@ -1,11 +1,13 @@
 package registry
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +23,9 @@ type Write struct {
 	Subresource string
 	Manager     string
 	DryRun      bool
+	User        authenticationv1.UserInfo
+	// Warn, if set, passes on the warning of a webhook.
+	Warn func(string)
 	// Authorize, if set, may refuse the object that is to replace old, which is nil for a new one.
 	Authorize func(obj, old kinds.Object) error
 }
@@ -33,7 +38,8 @@ func (r *Registry) Create(w Write, obj kinds.Object) (kinds.Object, error) {
 	wipeSystemFields(obj)
 	dropRepeatedOwners(obj)
 	obj = w.track(w.Kind, w.Kind.New(), obj)
-	if err := r.prepareNew(w, obj); err != nil {
+	obj, err := r.prepareNew(w, obj)
+	if err != nil {
 		return nil, err
 	}
 	if version := obj.GetResourceVersion(); version != "" && version != "0" && !w.DryRun {
@@ -50,20 +56,32 @@ func (r *Registry) Create(w Write, obj kinds.Object) (kinds.Object, error) {
 }
 
 // prepareNew admits, completes and validates an object that any verb is about to create.
-func (r *Registry) prepareNew(w Write, obj kinds.Object) error {
+func (r *Registry) prepareNew(w Write, obj kinds.Object) (kinds.Object, error) {
 	if err := r.admit(w, obj); err != nil {
-		return err
+		return nil, err
 	}
-	if obj.GetName() == "" && obj.GetGenerateName() != "" {
-		for attempt := 0; attempt == 0 || r.Stored(w.Kind, KeyOf(obj)) != nil; attempt++ {
+	mutated, err := r.mutate(w, obj, nil)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		obj, isNamed := mutated, mutated.GetName() != "" || mutated.GetGenerateName() == ""
+		for attempt := 0; !isNamed && (attempt == 0 || r.Stored(w.Kind, KeyOf(obj)) != nil); attempt++ {
+			obj = kinds.Copy(mutated)
 			obj.SetName(r.identities.name(w.Kind, obj, attempt))
 		}
+		wipeSystemFields(obj)
+		obj.SetUID(r.identities.uid(w.Kind, obj, w.DryRun))
+		obj.SetCreationTimestamp(metav1.Now())
+		w.Kind.PrepareCreate(obj)
+		if err := cmp.Or(r.allocate(w, obj), w.validate(obj, nil)); err != nil {
+			return nil, err
+		}
+		// Another request may draw the same name while the webhooks are asked.
+		if err := r.approve(w, obj, nil); err != nil || isNamed || r.Stored(w.Kind, KeyOf(obj)) == nil {
+			return obj, err
+		}
 	}
-	wipeSystemFields(obj)
-	obj.SetUID(r.identities.uid(w.Kind, obj, w.DryRun))
-	obj.SetCreationTimestamp(metav1.Now())
-	w.Kind.PrepareCreate(obj)
-	return w.validate(obj, nil)
 }
 
 // admit refuses a new object whose namespace or CRD is missing or on its way out.

@@ -17,11 +17,11 @@ import (
 // Delete removes an object, or marks it as terminating. It returns the object
 // if a real server would, and otherwise a Status.
 func (r *Registry) Delete(w Write, opts metav1.DeleteOptions) (kinds.Object, *metav1.Status, error) {
-	live, err := r.Get(w.Kind, w.Key)
-	if err != nil {
-		return nil, nil, err
+	live, err := r.admitDeletion(w, opts)
+	for errors.Is(err, errOvertaken) {
+		live, err = r.admitDeletion(w, opts)
 	}
-	if err := w.check(opts.Preconditions, live); err != nil {
+	if err != nil {
 		return nil, nil, err
 	}
 	obj := kinds.Copy(live)
@@ -72,6 +72,21 @@ func (r *Registry) Delete(w Write, opts metav1.DeleteOptions) (kinds.Object, *me
 		Status:  metav1.StatusSuccess,
 		Details: &metav1.StatusDetails{Group: w.Kind.Group, Kind: w.Kind.Plural, Name: w.Key.Name, UID: obj.GetUID()},
 	}, nil
+}
+
+// admitDeletion returns the object, if the preconditions and the webhooks let it be deleted.
+func (r *Registry) admitDeletion(w Write, opts metav1.DeleteOptions) (kinds.Object, error) {
+	live, err := r.Get(w.Kind, w.Key)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.check(opts.Preconditions, live); err != nil || w.Subresource == kinds.Eviction { // which is admitted as such
+		return live, err
+	}
+	if _, err := r.mutate(w, nil, live); err != nil {
+		return nil, err
+	}
+	return live, r.approve(w, nil, live)
 }
 
 // withPolicy returns finalizers with the one, if any, that asks the garbage collector for the propagation policy.

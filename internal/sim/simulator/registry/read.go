@@ -96,18 +96,12 @@ func (r *Registry) List(s Selection, p Paging) (Page, error) {
 	if err := s.validate(); err != nil {
 		return Page{}, err
 	}
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	t := r.tables[s.Kind.Storage.GroupResource()]
-	at, err := r.cursorFor(p)
+	objects, at, err := r.snapshotFor(s.Kind, p)
 	if err != nil {
 		return Page{}, err
 	}
-	if at.Revision < t.compacted || time.Now().After(at.Expires) {
-		return Page{}, apierrors.NewResourceExpired("the resourceVersion or continue token is too old: start the list again")
-	}
 	page := Page{ListMeta: metav1.ListMeta{ResourceVersion: formatRevision(at.Revision)}}
-	for _, stored := range t.snapshot(at.Revision) {
+	for _, stored := range objects {
 		if position(KeyOf(stored)) <= at.After {
 			continue
 		}
@@ -130,6 +124,21 @@ func (r *Registry) List(s Selection, p Paging) (Page, error) {
 		}
 	}
 	return page, nil
+}
+
+// snapshotFor returns the stored objects, so that no lock is held while a webhook converts them.
+func (r *Registry) snapshotFor(k *kinds.Kind, p Paging) ([]kinds.Object, cursor, error) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	t := r.tables[k.Storage.GroupResource()]
+	at, err := r.cursorFor(p)
+	if err != nil {
+		return nil, at, err
+	}
+	if at.Revision < t.compacted || time.Now().After(at.Expires) {
+		return nil, at, apierrors.NewResourceExpired("the resourceVersion or continue token is too old: start the list again")
+	}
+	return t.snapshot(at.Revision), at, nil
 }
 
 func (r *Registry) cursorFor(p Paging) (cursor, error) {

@@ -31,6 +31,7 @@ const (
 type Registry struct {
 	catalog  *kinds.Catalog
 	compiler *kinds.Compiler
+	webhooks Webhooks
 	onChange func(Change)
 
 	// writer is a channel because waiting for a mutex would stop synctest's clock.
@@ -70,7 +71,7 @@ type Change struct {
 
 // New returns a Registry with no objects. It calls onChange after each write,
 // before the next can begin.
-func New(compiler *kinds.Compiler, onChange func(Change)) (*Registry, error) {
+func New(compiler *kinds.Compiler, webhooks Webhooks, onChange func(Change)) (*Registry, error) {
 	catalog, err := kinds.Builtin()
 	if err != nil {
 		return nil, err
@@ -78,6 +79,7 @@ func New(compiler *kinds.Compiler, onChange func(Change)) (*Registry, error) {
 	r := &Registry{
 		catalog:    catalog,
 		compiler:   compiler,
+		webhooks:   webhooks,
 		onChange:   onChange,
 		writer:     make(chan struct{}, 1),
 		identities: identities{used: map[string]uint64{}},

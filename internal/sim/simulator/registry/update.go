@@ -30,7 +30,7 @@ func (r *Registry) BodyKind(w Write) *kinds.Kind {
 	return w.Kind
 }
 
-// Replace is PUT. It takes ownership of obj.
+// Replace is PUT.
 func (r *Registry) Replace(w Write, obj kinds.Object) (result kinds.Object, created bool, err error) {
 	if err := w.place(obj); err != nil {
 		return nil, false, err
@@ -41,12 +41,20 @@ func (r *Registry) Replace(w Write, obj kinds.Object) (result kinds.Object, crea
 				return nil, err
 			}
 		}
+		obj := kinds.Copy(obj) // there may be another attempt
 		dropRepeatedOwners(obj)
 		return w.track(r.BodyKind(w), live, obj), nil
 	})
 }
 
 func (r *Registry) update(w Write, mayCreate bool, change edit) (result kinds.Object, created bool, err error) {
+	for err = errOvertaken; errors.Is(err, errOvertaken); {
+		result, created, err = r.tryUpdate(w, mayCreate, change)
+	}
+	return result, created, err
+}
+
+func (r *Registry) tryUpdate(w Write, mayCreate bool, change edit) (result kinds.Object, created bool, err error) {
 	stored := r.Stored(w.Kind, w.Key)
 	if stored == nil {
 		if !mayCreate || w.Subresource != "" {
@@ -56,7 +64,7 @@ func (r *Registry) update(w Write, mayCreate bool, change edit) (result kinds.Ob
 		if err != nil {
 			return nil, false, err
 		}
-		if err := r.prepareNew(w, obj); err != nil {
+		if obj, err = r.prepareNew(w, obj); err != nil {
 			return nil, false, err
 		}
 		result, err = r.save(w, obj)
@@ -71,6 +79,9 @@ func (r *Registry) update(w Write, mayCreate bool, change edit) (result kinds.Ob
 		return result, false, err
 	}
 	obj, err := change(live)
+	if err == nil {
+		obj, err = r.mutate(w, obj, live)
+	}
 	if err != nil {
 		return nil, false, err
 	}
@@ -95,6 +106,9 @@ func (r *Registry) supersede(w Write, live, obj kinds.Object) (kinds.Object, err
 	live = kinds.Copy(live) // obj is about to share parts of it
 	obj.SetGeneration(live.GetGeneration())
 	w.Kind.PrepareUpdate(obj, live, w.Subresource)
+	if err := r.allocate(w, obj); err != nil {
+		return nil, err
+	}
 	obj.SetCreationTimestamp(live.GetCreationTimestamp())
 	if obj.GetUID() == "" {
 		obj.SetUID(live.GetUID())
@@ -107,6 +121,14 @@ func (r *Registry) supersede(w Write, live, obj kinds.Object) (kinds.Object, err
 	}
 	if err := w.validate(obj, live); err != nil {
 		return nil, err
+	}
+	if err := r.admitGrowth(w, obj, live); err != nil {
+		return nil, err
+	}
+	if w.Subresource != kinds.Scale { // whose webhooks have seen the Scale
+		if err := r.approve(w, obj, live); err != nil {
+			return nil, err
+		}
 	}
 	keepTimesIfUnchanged(obj, live)
 
@@ -154,6 +176,12 @@ func (r *Registry) scale(w Write, live kinds.Object, change edit) (kinds.Object,
 		return nil, err
 	}
 	edited, err := change(current)
+	if err == nil {
+		edited, err = r.mutate(w, edited, current)
+	}
+	if err == nil {
+		err = r.approve(w, edited, current)
+	}
 	if err != nil {
 		return nil, err
 	}

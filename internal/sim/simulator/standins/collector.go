@@ -109,10 +109,7 @@ func (c *Controllers) owner(dependent kinds.Object, ref metav1.OwnerReference) (
 }
 
 func (c *Controllers) disown(e registry.Entry, owners ...types.UID) {
-	change(c, toObject(e.Kind), e.Object, func(obj kinds.Object) {
-		refs := slices.DeleteFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return slices.Contains(owners, ref.UID) })
-		obj.SetOwnerReferences(nilIfEmpty(refs))
-	})
+	change(c, toObject(e.Kind), e.Object, func(obj kinds.Object) { obj.SetOwnerReferences(without(obj.GetOwnerReferences(), owners...)) })
 }
 
 func (c *Controllers) unblockOwners(e registry.Entry) {

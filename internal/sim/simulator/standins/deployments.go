@@ -1,128 +1,70 @@
 package standins
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// A rollout counts a Deployment's Pods, which are not stored.
-type rollout struct {
-	hash       string // of the latest template
-	revision   int
-	outdated   int32 // all of them ready
-	fresh      int32
-	freshReady int32
-}
-
-func (r rollout) isComplete(want int32) bool {
-	return r.outdated == 0 && r.fresh == want && r.freshReady == want
-}
-
-func (c *Controllers) runDeployments() {
-	k, deployments := list[*appsv1.Deployment](c, appsv1.GroupName, "deployments")
-	rollouts := map[types.UID]rollout{}
-	for _, d := range deployments {
-		before := c.rollouts[d.UID]
-		now := before
-		if d.DeletionTimestamp == nil {
-			now.advance(d, c.isFailing("Deployment", d.Namespace, d.Name))
-		}
-		rollouts[d.UID] = now
-		change(c, toStatus(k), d, func(d *appsv1.Deployment) {
-			now.report(d)
-			c.reportProgress(d, now, now != before)
-		})
-	}
-	c.rollouts = rollouts
-}
-
-// advance readies the Pods that the last step started, and starts and stops as many as the strategy allows.
-func (r *rollout) advance(d *appsv1.Deployment, failing bool) {
-	want := *d.Spec.Replicas
-	if hash := templateHash(&d.Spec.Template); hash != r.hash {
-		*r = rollout{hash: hash, revision: r.revision + 1, outdated: r.outdated + r.freshReady}
-	}
-	r.fresh = min(r.fresh, want)
-	if r.freshReady = r.fresh; failing {
-		r.freshReady = 0
-	}
-	surge, unavailable := limits(d)
-	switch {
-	case d.Spec.Paused && (r.outdated > 0 || r.fresh == 0):
-		r.outdated = min(r.outdated, want)
-	case d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && r.outdated > 0:
-		r.outdated = 0
-	default:
-		r.outdated = min(r.outdated, max(0, want-unavailable-r.freshReady))
-		r.fresh = min(want, max(r.fresh, want+surge-r.outdated))
-	}
-}
-
-// limits returns how many Pods there may be too many, and too few.
-func limits(d *appsv1.Deployment) (surge, unavailable int32) {
-	if d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
-		return 0, 0
-	}
-	scaled := func(limit *intstr.IntOrString, roundUp bool) int32 {
-		n, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(limit, new(intstr.FromString("25%"))), int(*d.Spec.Replicas), roundUp)
-		return int32(max(n, 0))
-	}
-	rolling := cmp.Or(d.Spec.Strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{})
-	if surge, unavailable = scaled(rolling.MaxSurge, true), scaled(rolling.MaxUnavailable, false); surge+unavailable == 0 {
-		unavailable = 1
-	}
-	return surge, unavailable
-}
-
-func (r rollout) report(d *appsv1.Deployment) {
-	want, ready := *d.Spec.Replicas, r.outdated+r.freshReady
-	metav1.SetMetaDataAnnotation(&d.ObjectMeta, "deployment.kubernetes.io/revision", strconv.Itoa(r.revision))
+// report sets the status of d, which is r's Deployment, from its ReplicaSets.
+func (r *rollout) report(d *appsv1.Deployment) {
+	before, fresh, all := d.Status, countOf(r.latest), countOf(append(slices.Clone(r.old), r.latest)...)
 	d.Status = appsv1.DeploymentStatus{
 		ObservedGeneration:  d.Generation,
-		Replicas:            r.outdated + r.fresh,
-		UpdatedReplicas:     r.fresh,
-		ReadyReplicas:       ready,
-		AvailableReplicas:   ready,
-		UnavailableReplicas: r.fresh - r.freshReady,
-		Conditions:          d.Status.Conditions,
+		Replicas:            all.replicas,
+		UpdatedReplicas:     fresh.replicas,
+		ReadyReplicas:       all.available,
+		AvailableReplicas:   all.available,
+		UnavailableReplicas: max(0, all.wanted-all.available),
+		TerminatingReplicas: &all.terminating,
+		Conditions: slices.DeleteFunc(before.Conditions, func(c appsv1.DeploymentCondition) bool {
+			return c.Type == appsv1.DeploymentReplicaFailure && !r.failsToCreate()
+		}),
 	}
-	if _, unavailable := limits(d); ready >= want-unavailable {
+	if _, unavailable := limits(d); all.available >= *d.Spec.Replicas-unavailable {
 		setDeploymentCondition(d, appsv1.DeploymentAvailable, corev1.ConditionTrue, "MinimumReplicasAvailable", "Deployment has minimum availability.")
 	} else {
 		setDeploymentCondition(d, appsv1.DeploymentAvailable, corev1.ConditionFalse, "MinimumReplicasUnavailable", "Deployment does not have minimum availability.")
 	}
+	moved := before.Replicas != all.replicas || before.UpdatedReplicas != fresh.replicas || before.AvailableReplicas < all.available
+	if r.latest != nil && d.Annotations[revisionAnnotation] != r.latest.Annotations[revisionAnnotation] {
+		metav1.SetMetaDataAnnotation(&d.ObjectMeta, revisionAnnotation, r.latest.Annotations[revisionAnnotation])
+		moved = true
+	}
+	r.reportProgress(d, moved)
+	if r.failsToCreate() {
+		failure := r.latest.Status.Conditions[0]
+		setDeploymentCondition(d, appsv1.DeploymentReplicaFailure, failure.Status, failure.Reason, failure.Message)
+	}
 }
 
-func (c *Controllers) reportProgress(d *appsv1.Deployment, r rollout, moved bool) {
+func (r *rollout) failsToCreate() bool { return r.latest != nil && len(r.latest.Status.Conditions) > 0 }
+
+func (r *rollout) reportProgress(d *appsv1.Deployment, moved bool) {
 	const updated, exceeded = "ReplicaSetUpdated", "ProgressDeadlineExceeded"
 	set := func(status corev1.ConditionStatus, reason, news string) *appsv1.DeploymentCondition {
-		return setDeploymentCondition(d, appsv1.DeploymentProgressing, status, reason, fmt.Sprintf("ReplicaSet %q %s.", d.Name+"-"+r.hash, news))
+		return setDeploymentCondition(d, appsv1.DeploymentProgressing, status, reason, fmt.Sprintf("ReplicaSet %q %s.", r.setName(), news))
 	}
 	stalled := slices.ContainsFunc(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Reason == exceeded })
-	switch {
+	switch want, status := *d.Spec.Replicas, d.Status; {
 	case d.Spec.Paused:
 		set(corev1.ConditionUnknown, "DeploymentPaused", "is paused")
-	case r.isComplete(*d.Spec.Replicas):
+	case status.Replicas == want && status.UpdatedReplicas == want && status.AvailableReplicas == want:
 		set(corev1.ConditionTrue, "NewReplicaSetAvailable", "has successfully progressed")
 	case moved || !stalled:
 		condition := set(corev1.ConditionTrue, updated, "is progressing")
 		if moved {
 			condition.LastUpdateTime = metav1.Now()
 		}
-		deadline := condition.LastUpdateTime.Add(time.Duration(*cmp.Or(d.Spec.ProgressDeadlineSeconds, new(int32(600)))) * time.Second)
+		deadline := condition.LastUpdateTime.Add(time.Duration(*d.Spec.ProgressDeadlineSeconds) * time.Second)
 		if !moved && time.Now().After(deadline) {
 			set(corev1.ConditionFalse, exceeded, "has timed out progressing")
-		} else if c.deadline.IsZero() || deadline.Before(c.deadline) {
-			c.deadline = deadline
+		} else {
+			r.stepAt(deadline)
 		}
 	}
 }

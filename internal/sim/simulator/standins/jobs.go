@@ -2,7 +2,9 @@ package standins
 
 import (
 	"cmp"
+	"math"
 	"slices"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,13 +22,34 @@ func (c *Controllers) runJobs() {
 	}
 }
 
+// expireJobs deletes each finished Job once its ttlSecondsAfterFinished has passed.
+func (c *Controllers) expireJobs() {
+	k, jobs := list[*batchv1.Job](c, batchv1.GroupName, "jobs")
+	for _, job := range jobs {
+		if at, expires := expiry(job); expires && time.Now().Before(at) {
+			c.stepAt(at)
+		} else if expires {
+			c.remove(k, job, metav1.DeletePropagationForeground)
+		}
+	}
+}
+
+func expiry(job *batchv1.Job) (at time.Time, expires bool) {
+	for _, c := range job.Status.Conditions {
+		if ttl := job.Spec.TTLSecondsAfterFinished; ttl != nil && c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) {
+			return c.LastTransitionTime.Add(time.Duration(*ttl) * time.Second), true
+		}
+	}
+	return at, false
+}
+
 func advanceJob(job *batchv1.Job, failing bool) {
 	status := &job.Status
-	parallelism := *cmp.Or(job.Spec.Parallelism, new(int32(1)))
+	parallelism := *job.Spec.Parallelism
 	completions := *cmp.Or(job.Spec.Completions, &parallelism)
 	status.Active, status.Ready = 0, new(int32)
 	switch {
-	case job.Spec.Suspend != nil && *job.Spec.Suspend:
+	case *job.Spec.Suspend:
 		status.StartTime = nil
 		setJobCondition(job, batchv1.JobSuspended, corev1.ConditionTrue, "JobSuspended", "Job suspended")
 	case status.StartTime == nil:
@@ -36,7 +59,7 @@ func advanceJob(job *batchv1.Job, failing bool) {
 		status.StartTime, status.Active = new(metav1.Now()), min(parallelism, completions)
 	case parallelism == 0: // nothing runs
 	case failing:
-		status.Failed = *cmp.Or(job.Spec.BackoffLimit, new(int32(6))) + 1
+		status.Failed = min(*job.Spec.BackoffLimit, math.MaxInt32-1) + 1
 		for _, t := range []batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed} {
 			setJobCondition(job, t, corev1.ConditionTrue, batchv1.JobReasonBackoffLimitExceeded, "Job has reached the specified backoff limit")
 		}

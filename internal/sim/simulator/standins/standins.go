@@ -14,11 +14,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/settle-k8s/settle/internal/sim/simulator/kinds"
 	"github.com/settle-k8s/settle/internal/sim/simulator/registry"
 )
 
@@ -34,7 +31,7 @@ type Controllers struct {
 	wake     chan struct{}
 
 	// Only steps use these.
-	rollouts  map[types.UID]rollout
+	podNames  map[types.UID]podNames             // by ReplicaSet
 	templates map[string]*corev1.PodTemplateSpec // by StatefulSet revision
 	deadline  time.Time                          // of a step that no change will prompt, or zero
 
@@ -57,13 +54,13 @@ type workload struct {
 // notPlayed names upstream's other controllers, which a test may turn off to no effect.
 const notPlayed = `bootstrap-signer certificatesigningrequest-approving certificatesigningrequest-cleaner
 	certificatesigningrequest-signing clusterrole-aggregation cronjob daemonset device-taint-eviction disruption
-	endpoints endpointslice endpointslice-mirroring ephemeral-volume horizontal-pod-autoscaler
+	endpoints endpointslice-mirroring ephemeral-volume horizontal-pod-autoscaler
 	kube-apiserver-serving-clustertrustbundle-publisher legacy-serviceaccount-token-cleaner node-ipam node-lifecycle
-	persistentvolume-attach-detach persistentvolume-binder persistentvolume-expander persistentvolume-protection
-	persistentvolumeclaim-protection pod-garbage-collector podcertificaterequest-cleaner podgroup-protection replicaset
+	persistentvolume-attach-detach persistentvolume-expander persistentvolume-protection
+	persistentvolumeclaim-protection pod-garbage-collector podcertificaterequest-cleaner podgroup-protection
 	replicationcontroller resourceclaim resourcepoolstatusrequest resourcequota root-ca-certificate-publisher
 	selinux-warning service-cidr serviceaccount serviceaccount-token storage-version-migrator
-	storageversion-garbage-collector taint-eviction token-cleaner ttl ttl-after-finished
+	storageversion-garbage-collector taint-eviction token-cleaner ttl
 	validatingadmissionpolicy-status volumeattributesclass-protection`
 
 // New returns all the stand-ins but the named ones.
@@ -73,9 +70,13 @@ func New(r *registry.Registry, without []string) (*Controllers, error) {
 		{"namespace-controller", (*Controllers).emptyNamespaces},
 		{"crd-finalizer", (*Controllers).emptyCRDs},
 		{"kubelet", (*Controllers).runPods},
+		{"replicaset-controller", (*Controllers).runReplicaSets},
 		{"deployment-controller", (*Controllers).runDeployments},
 		{"statefulset-controller", (*Controllers).runStatefulSets},
 		{"job-controller", (*Controllers).runJobs},
+		{"ttl-after-finished-controller", (*Controllers).expireJobs},
+		{"persistentvolume-binder-controller", (*Controllers).bindClaims},
+		{"endpointslice-controller", (*Controllers).runEndpointSlices},
 	}
 	var names []string
 	for _, m := range enabled {
@@ -139,6 +140,13 @@ func (c *Controllers) step() {
 	c.stepping = false
 }
 
+// stepAt asks for a step at a time, unless an earlier one is asked for. Each step must ask anew.
+func (c *Controllers) stepAt(t time.Time) {
+	if c.deadline.IsZero() || t.Before(c.deadline) {
+		c.deadline = t
+	}
+}
+
 // Wake asks for a step.
 func (c *Controllers) Wake() {
 	c.mu.Lock()
@@ -173,39 +181,4 @@ func (c *Controllers) isFailing(kind, namespace, name string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.failing[workload{kind, types.NamespacedName{Namespace: namespace, Name: name}}]
-}
-
-// list returns a built-in kind and its objects, whose type is T.
-func list[T kinds.Object](c *Controllers, group, resource string) (*kinds.Kind, []T) {
-	k := c.registry.Builtin(group, resource)
-	return k, registry.ListOf[T](c.registry, k)
-}
-
-// change lets edit change a copy of obj as it is now, and writes that if it differs.
-func change[T kinds.Object](c *Controllers, w registry.Write, obj T, edit func(T)) {
-	w.Key = registry.KeyOf(obj)
-	live, err := c.registry.Get(w.Kind, w.Key)
-	if err != nil {
-		return
-	}
-	edited := kinds.Copy(live.(T))
-	if edit(edited); !equality.Semantic.DeepEqual(live, edited) {
-		_, _, _ = c.registry.Replace(w, edited)
-	}
-}
-
-func toObject(k *kinds.Kind) registry.Write {
-	return registry.Write{Kind: k, Manager: controllerManager}
-}
-
-func toStatus(k *kinds.Kind) registry.Write {
-	return registry.Write{Kind: k, Manager: controllerManager, Subresource: kinds.Status}
-}
-
-// remove deletes obj with the given policy, unless it is on its way out already.
-func (c *Controllers) remove(k *kinds.Kind, obj kinds.Object, policy metav1.DeletionPropagation) {
-	if obj.GetDeletionTimestamp() == nil {
-		w := registry.Write{Kind: k, Key: registry.KeyOf(obj), Manager: controllerManager}
-		_, _, _ = c.registry.Delete(w, metav1.DeleteOptions{PropagationPolicy: &policy})
-	}
 }

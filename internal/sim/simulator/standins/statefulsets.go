@@ -68,7 +68,7 @@ func (s *setStep) findPods() {
 		if metav1.IsControlledBy(pod, s.set) {
 			s.pods[ordinal] = pod
 		} else if s.mayAdopt(pod) {
-			change(s.Controllers, toObject(k), pod, func(pod *corev1.Pod) { pod.OwnerReferences = append(pod.OwnerReferences, s.reference()) })
+			change(s.Controllers, toObject(k), pod, func(pod *corev1.Pod) { pod.OwnerReferences = append(pod.OwnerReferences, controllerRef(s.set)) })
 			s.pods[ordinal] = pod
 		}
 	}
@@ -78,10 +78,6 @@ func (s *setStep) mayAdopt(pod *corev1.Pod) bool {
 	selector, err := metav1.LabelSelectorAsSelector(s.set.Spec.Selector)
 	return err == nil && selector.Matches(labels.Set(pod.Labels)) &&
 		metav1.GetControllerOf(pod) == nil && pod.DeletionTimestamp == nil && s.set.DeletionTimestamp == nil
-}
-
-func (s *setStep) reference() metav1.OwnerReference {
-	return *metav1.NewControllerRef(s.set, s.set.GroupVersionKind())
 }
 
 // advance creates missing Pods, deletes surplus ones, and then replaces outdated ones from the top down.
@@ -95,6 +91,9 @@ func (s *setStep) advance() {
 	inOrder := spec.PodManagementPolicy != appsv1.ParallelPodManagement
 	healthy := func(pod *corev1.Pod) bool { return pod != nil && isReady(pod) && pod.DeletionTimestamp == nil }
 
+	for _, ordinal := range slices.Sorted(maps.Keys(s.pods)) {
+		s.applyRetention(s.pods[ordinal], ordinal < first || ordinal >= end)
+	}
 	for ordinal := first; ordinal < end; ordinal++ {
 		pod := s.pods[ordinal]
 		switch {
@@ -133,31 +132,26 @@ func (s *setStep) advance() {
 }
 
 func (s *setStep) createPod(ordinal int, revision string) {
-	template, name := s.templates[revision].DeepCopy(), fmt.Sprintf("%s-%d", s.set.Name, ordinal)
-	pod := s.podKind.New().(*corev1.Pod)
-	pod.ObjectMeta = metav1.ObjectMeta{
-		Namespace:       s.set.Namespace,
-		Name:            name,
-		GenerateName:    s.set.Name + "-",
-		Annotations:     template.Annotations,
-		Finalizers:      template.Finalizers,
-		OwnerReferences: []metav1.OwnerReference{s.reference()},
-		Labels: labels.Merge(template.Labels, labels.Set{
-			appsv1.StatefulSetPodNameLabel:  name,
-			appsv1.PodIndexLabel:            strconv.Itoa(ordinal),
-			appsv1.StatefulSetRevisionLabel: revision,
-		}),
+	name := fmt.Sprintf("%s-%d", s.set.Name, ordinal)
+	if !s.createClaims(name) {
+		return
 	}
-	pod.Spec = template.Spec
+	pod := podFrom(s.templates[revision], s.set, name)
+	pod.Labels = labels.Merge(pod.Labels, labels.Set{
+		appsv1.StatefulSetPodNameLabel:  name,
+		appsv1.PodIndexLabel:            strconv.Itoa(ordinal),
+		appsv1.StatefulSetRevisionLabel: revision,
+	})
 	pod.Spec.Hostname, pod.Spec.Subdomain = name, s.set.Spec.ServiceName
 	for _, claim := range s.set.Spec.VolumeClaimTemplates {
+		pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name })
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{
-			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + name},
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimName(claim, name)},
 		}})
 	}
-	w := toObject(s.podKind)
-	w.Key.Namespace = pod.Namespace
-	_, _ = s.registry.Create(w, pod)
+	if s.create(s.podKind, pod) == nil {
+		s.applyRetention(pod, false)
+	}
 }
 
 func (s *setStep) report(set *appsv1.StatefulSet) {
