@@ -32,6 +32,10 @@ type Options struct {
 	// Namespaces limits the cache of every namespaced kind, and so what
 	// controllers see. If empty, all namespaces are cached.
 	Namespaces []string
+	// NamespaceSelector is Namespaces for a set that follows their labels while the manager
+	// runs. It needs list and watch on Namespaces. Objects in one that stops matching are
+	// left as they are: nothing there is finalized or pruned, and Gone is not called.
+	NamespaceSelector labels.Selector
 	// Kinds changes how single kinds are cached. They are watched from the start,
 	// so listing a kind that passes only read keeps it warm on standbys.
 	Kinds []KindOptions
@@ -103,8 +107,8 @@ type Options struct {
 type KindOptions struct {
 	// Kind is an empty object of the kind, such as &corev1.Pod{}.
 	Kind Object
-	// Namespaces replaces Options.Namespaces for this kind, unless it is empty.
-	// To cache it everywhere, list metav1.NamespaceAll.
+	// Namespaces replaces Options.Namespaces and NamespaceSelector for this kind, unless
+	// it is empty. To cache it everywhere, list metav1.NamespaceAll.
 	Namespaces []string
 	// Labels and Fields leave out the objects that they do not match. To cached
 	// reads, those do not exist.

@@ -45,6 +45,7 @@ func (o *Options) config() (c engine.Config, err error) {
 	if c.Scope, c.Warm, err = o.scopes(c.Kinds); err != nil {
 		return c, err
 	}
+	c.NamespaceSelector = o.NamespaceSelector
 	c.Servers = engine.Servers{
 		Metrics: o.MetricsAddress, MetricsSecure: o.MetricsSecure, MetricsCertDir: o.MetricsCertDir,
 		Health: o.HealthAddress, Pprof: o.PprofAddress, Debug: o.DebugAddress, Webhook: o.WebhookAddress, WebhookCertDir: o.WebhookCertDir,
@@ -93,8 +94,19 @@ func (o *Options) scopes(k *object.Kinds) (_ func(schema.GroupKind) cache.Scope,
 	if err != nil {
 		return nil, nil, err
 	}
+	if selector := o.NamespaceSelector; selector != nil {
+		switch _, selectable := selector.Requirements(); {
+		case !selectable:
+			return nil, nil, errors.New("Options.NamespaceSelector matches nothing; remove it, or name a label")
+		case selector.Empty():
+			o.NamespaceSelector = nil
+		case len(namespaces) > 0:
+			return nil, nil, errors.New("both namespaces and a namespace selector are given; leave one out, or list a kind's own namespaces in Options.Kinds")
+		}
+	}
+	selected := o.NamespaceSelector != nil
 	standard := func(gk schema.GroupKind) cache.Scope {
-		return cache.Scope{Namespaces: namespaces, OnDemand: gk == schema.GroupKind{Kind: "Secret"}}
+		return cache.Scope{Namespaces: namespaces, Selected: selected, OnDemand: gk == schema.GroupKind{Kind: "Secret"}}
 	}
 	special := map[schema.GroupKind]cache.Scope{}
 	for i, kind := range o.Kinds {
@@ -137,6 +149,7 @@ func (o KindOptions) narrow(scope cache.Scope) (_ cache.Scope, err error) {
 	}
 	scope.JSON = o.JSON
 	if len(o.Namespaces) > 0 {
+		scope.Selected = false
 		scope.Namespaces, err = namespaceSet("Namespaces", o.Namespaces)
 	}
 	return scope, err

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -21,6 +22,10 @@ func (o *Options) BindFlags(fs *flag.FlagSet) {
 	fs.StringVar(&o.LogLevel, "log-level", o.LogLevel, "the least `level` to log: debug, info, warn or error")
 	fs.StringVar(&o.LogFormat, "log-format", o.LogFormat, "the log's `format`: text or json")
 	fs.Var((*commaList)(&o.Namespaces), "namespaces", "see only these `namespaces`, separated by commas; by default all")
+	fs.Func("namespace-selector", "see only the namespaces whose labels match this `selector`, such as team=shop", func(text string) (err error) {
+		o.NamespaceSelector, err = labels.Parse(text)
+		return err
+	})
 	fs.Var((*commaList)(&o.AllowInKubeconfigs), "allow-in-kubeconfigs", "let the kubeconfigs of other clusters use these `features`: exec, auth-provider, files, proxy, insecure")
 	fs.BoolVar(&o.DryRun, "dry-run", o.DryRun, "report what would change, and change nothing")
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
@@ -50,20 +51,23 @@ type Observer interface {
 	Failed(*Cluster, schema.GroupVersionKind)
 	// Recovered is called when a kind that failed can be read again.
 	Recovered(*Cluster, schema.GroupVersionKind)
+	// Left is called when a namespace stops being cached.
+	Left(cache.Departure)
 	// Redefined is called when a kind has got another plural or scope.
 	Redefined(*Cluster, schema.GroupVersionKind)
 }
 
 // Config is what a Cluster needs. Several clusters can share all but Name and REST.
 type Config struct {
-	Name string // for people; empty for the operator's own cluster
-	REST       *rest.Config
-	Kinds      *object.Kinds
-	Log        *slog.Logger
-	Hot        *store.HotSet
-	Scope      func(schema.GroupKind) cache.Scope
-	OwnerLabel string // a label whose value counts as an owner's UID
-	Observer   Observer
+	Name              string // for people; empty for the operator's own cluster
+	REST              *rest.Config
+	Kinds             *object.Kinds
+	Log               *slog.Logger
+	Hot               *store.HotSet
+	Scope             func(schema.GroupKind) cache.Scope
+	NamespaceSelector labels.Selector // may be nil
+	OwnerLabel        string          // a label whose value counts as an owner's UID
+	Observer          Observer
 }
 
 // New returns a cluster whose cache has not started. It sends nothing.
@@ -75,9 +79,10 @@ func New(cfg Config) (*Cluster, error) {
 	c := &Cluster{Wire: client, Kinds: cfg.Kinds}
 	c.Cache = cache.New(cache.Config{
 		Name: cfg.Name, Client: client, Scheme: cfg.Kinds.Scheme, Log: cfg.Log, Hot: cfg.Hot, Scope: cfg.Scope, OwnerLabel: cfg.OwnerLabel,
-		Observe:   cfg.Observer.Changed,
-		Failed:    func(kind schema.GroupVersionKind) { cfg.Observer.Failed(c, kind) },
-		Recovered: func(kind schema.GroupVersionKind) { cfg.Observer.Recovered(c, kind) },
+		Observe:           cfg.Observer.Changed,
+		Failed:            func(kind schema.GroupVersionKind) { cfg.Observer.Failed(c, kind) },
+		Recovered:         func(kind schema.GroupVersionKind) { cfg.Observer.Recovered(c, kind) },
+		NamespaceSelector: cfg.NamespaceSelector, Left: cfg.Observer.Left,
 		Redefined: func(kind schema.GroupVersionKind) { cfg.Observer.Redefined(c, kind) },
 	})
 	return c, nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
@@ -42,9 +43,10 @@ type Config struct {
 	Tracer trace.Tracer // may be nil
 	DryRun bool
 
-	Scope       func(schema.GroupKind) cache.Scope
-	Warm        []schema.GroupVersionKind // watched from the start
-	HotSetBytes int
+	Scope             func(schema.GroupKind) cache.Scope
+	NamespaceSelector labels.Selector           // may be nil
+	Warm              []schema.GroupVersionKind // watched from the start
+	HotSetBytes       int
 
 	AllowInKubeconfigs []string
 
@@ -96,7 +98,7 @@ func New(cfg Config) (_ *Engine, err error) {
 	measured.Wrap(e.metrics.Transport(cfg.Tracer))
 	e.Cluster, err = cluster.New(cluster.Config{
 		REST: measured, Kinds: cfg.Kinds, Log: redact.ContextLogger(cfg.Log), Hot: store.NewHotSet(cfg.HotSetBytes),
-		Scope: cfg.Scope, OwnerLabel: owner.Label, Observer: observer{e},
+		Scope: cfg.Scope, NamespaceSelector: cfg.NamespaceSelector, OwnerLabel: owner.Label, Observer: observer{e},
 	})
 	if err != nil {
 		return nil, err
@@ -209,6 +211,12 @@ func (o observer) Recovered(c *cluster.Cluster, kind schema.GroupVersionKind) {
 func (o observer) Redefined(c *cluster.Cluster, kind schema.GroupVersionKind) {
 	for _, r := range o.runners {
 		r.Redefined(c, kind)
+	}
+}
+
+func (o observer) Left(d cache.Departure) {
+	for _, r := range o.runners {
+		r.Left(d)
 	}
 }
 

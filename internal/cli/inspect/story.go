@@ -113,6 +113,8 @@ func occasion(why explain.Why) string {
 		return "a recheck"
 	case explain.WhyRetry:
 		return "a retry"
+	case explain.WhyNamespace:
+		return "a namespace leaving the selector"
 	case explain.WhyCluster:
 		return "another cluster going down or coming up"
 	case explain.WhyRecovered:

@@ -81,15 +81,17 @@ func (k *kind) unlistable() bool {
 }
 
 // Usable returns nil once each watch of gvk has had its first result, and at least one can be read.
+// A namespace that joins later does not count until it has had its result.
 func (c *Cache) Usable(gvk schema.GroupVersionKind) error {
 	failure := c.StatsOf(gvk).Unreadable
 	readable := false
 	for _, p := range c.partitions(gvk, "") {
 		err, _ := p.health.state()
-		if errors.Is(err, errFirstList) {
+		first := errors.Is(err, errFirstList)
+		if first && !p.joined {
 			return err
 		}
-		readable = readable || err == nil
+		readable = readable || err == nil || first
 	}
 	if readable {
 		return nil

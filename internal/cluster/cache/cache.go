@@ -15,6 +15,7 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -31,6 +32,10 @@ type Config struct {
 	Hot    *store.HotSet
 	// Scope says which objects of a kind to hold. It must not call the Cache.
 	Scope func(schema.GroupKind) Scope
+	// NamespaceSelector, if set, chooses the namespaces of each Scope that is Selected.
+	NamespaceSelector labels.Selector
+	// Left is called for each watched kind when a namespace stops matching that selector.
+	Left func(Departure)
 	// OwnerLabel names a label whose value counts as one more owner UID.
 	OwnerLabel string
 	// Observe is called for each change under its store's lock; see store.Config.
@@ -49,8 +54,9 @@ type Config struct {
 type Cache struct {
 	Config
 
-	indexing sync.Mutex // held for the whole of AddIndex
-	watches  sync.WaitGroup
+	indexing  sync.Mutex // held for the whole of AddIndex
+	watches   sync.WaitGroup
+	selection selection
 
 	// mu also guards each kind's holds and partitions. A tracker takes it under
 	// its own lock, and a store calls the tracker under the store's. So nothing
@@ -72,6 +78,9 @@ func (c *Cache) Start() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	if ctx := c.ctx; c.NamespaceSelector != nil {
+		c.watches.Go(func() { c.followNamespaces(ctx) })
+	}
 }
 
 // Stop ends every watch, held or not, and waits for it. A read that waits for a store fails,

@@ -25,7 +25,7 @@ const (
 type kind struct {
 	cache  *Cache
 	gvk    schema.GroupVersionKind
-	scope  Scope
+	scope  Scope           // without its namespaces if it is Selected; see present
 	ctx    context.Context // ends, under Cache.mu, when the kind stops
 	cancel context.CancelCauseFunc
 
@@ -38,7 +38,7 @@ type kind struct {
 }
 
 func (c *Cache) startKindLocked(gvk schema.GroupVersionKind) *kind {
-	k := &kind{cache: c, gvk: gvk, scope: c.Scope(gvk.GroupKind()), holds: map[string]*hold{}, partitions: map[string]*partition{}}
+	k := &kind{cache: c, gvk: gvk, scope: c.Config.Scope(gvk.GroupKind()), holds: map[string]*hold{}, partitions: map[string]*partition{}}
 	k.ctx, k.cancel = context.WithCancelCause(c.ctx)
 	k.discovery.began = time.Now()
 	c.kinds[gvk.GroupKind()] = append(c.kinds[gvk.GroupKind()], k)
@@ -51,6 +51,9 @@ func (k *kind) discover() {
 	for failures := 0; k.ctx.Err() == nil; failures++ {
 		attempt, cancel := context.WithTimeout(k.ctx, discoveryTimeout)
 		resource, err := k.cache.Client.Resolve(attempt, k.gvk)
+		if err == nil && resource.Namespaced && k.scope.Selected {
+			err = k.cache.selection.await(attempt)
+		}
 		cancel()
 		if err == nil && k.discovered(resource) {
 			k.discovery.set(nil)
@@ -91,7 +94,7 @@ func (k *kind) clusterScoped() bool {
 
 // clusterWide reports whether one partition holds all of the kind.
 func (k *kind) clusterWide() bool {
-	return len(k.scope.Namespaces) == 0 && !k.scope.ByNamespace || k.clusterScoped()
+	return k.scope.IncludesAll() && !k.scope.ByNamespace || k.clusterScoped()
 }
 
 // syncPartitionsLocked starts or stops the partition of namespace, or all of
@@ -109,9 +112,9 @@ func (k *kind) syncPartitionsLocked(namespace string) {
 			}
 		}
 	case namespace != "":
-		k.setRunningLocked(namespace, k.scope.Includes(namespace) && k.heldLocked(namespace))
+		k.setRunningLocked(namespace, k.present().Includes(namespace) && k.heldLocked(namespace))
 	default:
-		for _, namespace := range k.scope.Namespaces {
+		for _, namespace := range k.present().Namespaces {
 			k.setRunningLocked(namespace, k.heldLocked(namespace))
 		}
 	}
@@ -141,7 +144,7 @@ func (k *kind) coveringLocked(namespace string) (parts []*partition) {
 	if k.clusterWide() {
 		namespaces[0] = ""
 	} else if namespace == "" && !k.scope.ByNamespace {
-		namespaces = k.scope.Namespaces
+		namespaces = k.present().Namespaces
 	}
 	for _, namespace := range namespaces {
 		if p := k.partitions[namespace]; p != nil {

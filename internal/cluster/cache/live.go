@@ -81,9 +81,11 @@ func (c *Cache) listLive(ctx context.Context, r Read, q store.Query, plan fieldP
 		selection.Labels = q.Labels.String()
 	}
 	// Like a cached list, one that names no namespace keeps to the kind's scope.
-	namespaces := c.Scope(r.Kind.GroupKind()).Namespaces
-	if q.Namespace != "" || !resource.Namespaced || len(namespaces) == 0 {
-		namespaces = []string{q.Namespace}
+	namespaces := []string{q.Namespace}
+	if q.Namespace == "" {
+		if namespaces, err = c.namespacesToList(ctx, resource); err != nil {
+			return nil, q, err
+		}
 	}
 	c.mu.Lock()
 	s := c.newStoreLocked(r.Kind, store.Config{})

@@ -79,7 +79,7 @@ func (l *lookup) readable(ctx context.Context) ([]*partition, error) {
 		l.depend()
 	}
 	parts := k.covering(l.Namespace())
-	if len(parts) == 0 {
+	if len(parts) == 0 && (l.Query == nil || l.Namespace() != "") { // a selector may match no namespace
 		return nil, &ScopeError{Kind: k.gvk.Kind, Namespace: l.Namespace(), Cached: k.scope.Namespaces}
 	}
 	for _, p := range parts {

@@ -20,6 +20,7 @@ import (
 type partition struct {
 	wire.Selection
 	kind      *kind
+	joined    bool            // its namespace was selected after the kind had started
 	ctx       context.Context // ends when the partition stops
 	cancel    context.CancelCauseFunc
 	store     *store.Store
@@ -35,7 +36,7 @@ type partition struct {
 
 func newPartitionLocked(k *kind, namespace string) *partition {
 	c := k.cache
-	p := &partition{kind: k, doubts: map[types.NamespacedName]uint64{}}
+	p := &partition{kind: k, joined: k.cache.selection.changing, doubts: map[types.NamespacedName]uint64{}}
 	p.ctx, p.cancel = context.WithCancelCause(k.ctx)
 	p.health.began = time.Now()
 	p.Selection = wire.Selection{Resource: *k.resource.Load(), Namespace: namespace, Format: c.Format(k.gvk)}

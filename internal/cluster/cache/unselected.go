@@ -20,9 +20,9 @@ func (c *Cache) ListUnselected(ctx context.Context, gvk schema.GroupVersionKind,
 	if err != nil {
 		return err
 	}
-	namespaces := c.Scope(gvk.GroupKind()).Namespaces
-	if !resource.Namespaced || len(namespaces) == 0 {
-		namespaces = []string{""}
+	namespaces, err := c.namespacesToList(ctx, resource)
+	if err != nil {
+		return err
 	}
 	var errs []error
 	for _, namespace := range namespaces {

@@ -93,7 +93,7 @@ func (s *Set) shrinkInventory(ctx context.Context, children []child, wanted map[
 	var empty []spot
 	for _, place := range s.inventory() {
 		for _, namespace := range place.Namespaces {
-			if at := (spot{place.GroupVersionKind().GroupKind(), namespace}); !used[at] {
+			if at := (spot{place.GroupVersionKind().GroupKind(), namespace}); !used[at] && !s.hasLeft(at.kind, namespace) {
 				empty = append(empty, at)
 			}
 		}

@@ -146,6 +146,9 @@ func (l *listing) addKind(ctx context.Context, kind schema.GroupVersionKind) err
 		if namespace == owner.AnyNamespace {
 			namespace = ""
 		}
+		if l.occasion == pruned && l.hasLeft(kind.GroupKind(), namespace) {
+			continue
+		}
 		found := slices.ContainsFunc(l.children[first:], func(c child) bool { return namespace == "" || c.Namespace == namespace })
 		if len(errs) == 0 && !l.isCached(resource, namespace) && (l.occasion == collected || !found) {
 			errs = append(errs, l.addList(ctx, resource, cache.Read{Live: true}, l.liveQuery(namespace)))
@@ -169,10 +172,16 @@ func (l *listing) cachedNamespaces(resource wire.Resource, place owner.Place) []
 	})
 }
 
+// hasLeft reports whether the namespace selector leaves out a namespace. Nothing there is pruned.
+func (s *Set) hasLeft(kind schema.GroupKind, namespace string) bool {
+	scope := s.cluster.Cache.Scope(kind)
+	return scope.Selected && namespace != "" && !scope.Includes(namespace)
+}
+
 // isCached reports whether the cache has shown every child of the kind in namespace, or in all that it has for "".
 func (l *listing) isCached(resource wire.Resource, namespace string) bool {
 	scope := l.cluster.Cache.Scope(resource.Kind.GroupKind())
-	return l.MayOwn(resource.Kind) && !scope.HasSelector() && (namespace == "" || len(scope.Namespaces) == 0 || slices.Contains(scope.Namespaces, namespace))
+	return l.MayOwn(resource.Kind) && !scope.HasSelector() && (namespace == "" || scope.Includes(namespace))
 }
 
 // liveQuery lets the server select children that have a marker, from before a restore too.

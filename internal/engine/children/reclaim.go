@@ -120,7 +120,7 @@ func (p *Parent) describeUnreferenced(kind schema.GroupVersionKind, obj metav1.O
 	return id, c
 }
 
-// readUnreferenced returns nil if u has gone.
+// readUnreferenced returns nil if u has gone from the cache.
 func (s *Set) readUnreferenced(ctx context.Context, u unreferencedChild) (*child, error) {
 	resource, err := s.cluster.Wire.Resolve(ctx, u.kind)
 	if err == nil {
@@ -129,7 +129,7 @@ func (s *Set) readUnreferenced(ctx context.Context, u unreferencedChild) (*child
 			return &child{obj.(*metav1.PartialObjectMetadata), resource}, nil
 		}
 	}
-	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) { // while its kind was not watched
+	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) || s.hasLeft(u.kind.GroupKind(), u.key.Namespace) { // while it was not watched
 		s.unreferenced.set("", u)
 		return nil, nil
 	}

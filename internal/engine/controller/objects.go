@@ -144,7 +144,7 @@ func (o objectsJob) addToStory(s *explain.Story, key object.Key) {
 	switch {
 	case stats.Unreadable != nil:
 		s.Notes = append(s.Notes, fmt.Sprintf("Its kind cannot be read: %v.", stats.Unreadable))
-	case e == nil && (stats.Scope.HasSelector() || len(stats.Scope.Namespaces) > 0):
+	case e == nil && (stats.Scope.HasSelector() || !stats.Scope.IncludesAll()):
 		s.Notes = append(s.Notes, fmt.Sprintf("It does not exist, or is outside the cache (%s).", stats.Scope))
 	case e == nil:
 		s.Notes = append(s.Notes, "It does not exist.")

@@ -193,6 +193,18 @@ func (r *Runner) Redefined(c *cluster.Cluster, kind schema.GroupVersionKind) {
 	r.wake(r.tracker.Redefined(c.Cache, kind))
 }
 
+// Left wakes the keys that read a kind in a namespace that is no longer cached. Those
+// in that namespace run too, to be forgotten.
+func (r *Runner) Left(d cache.Departure) {
+	keys := r.tracker.Readers(d.Cache, d.Kind, d.Namespace)
+	if d.Kind == r.Kind {
+		keys = append(keys, d.Keys...)
+	}
+	for _, key := range keys {
+		r.add(key, explain.WhyNamespace, cache.Change{Change: store.Change{Initial: true}})
+	}
+}
+
 // Moved queues each key of shards that were taken or lost. The first are run,
 // since nothing is known of what happened to them, and the second forgotten.
 func (r *Runner) Moved(shards []int) {

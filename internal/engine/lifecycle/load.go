@@ -28,7 +28,11 @@ func (l *Lifecycle) load(ctx context.Context, p *pass.Pass) error {
 	}
 	found, err := p.Client.Cluster.Cache.Get(ctx, cache.Read{Kind: l.Kind, Like: l.Like, Tracker: p.Run, Self: true}, p.Key)
 	if outside, ok := errors.AsType[*cache.ScopeError](err); ok {
-		p.Logger().Warn("Woken for a key that cannot be read", "error", outside)
+		if outside.Cached != nil { // or else its namespace has left, which is no deletion
+			p.Logger().Warn("Woken for a key that cannot be read", "error", outside)
+		}
+		p.Run.SetUID("")
+		p.Memory.Children.Clear()
 		return errNoObject
 	}
 	var stray object.Object

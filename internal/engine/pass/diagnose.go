@@ -53,7 +53,7 @@ func (p *Pass) Review(ctx context.Context, v outcome.Verdict) {
 		p.Diagnose(explain.Finding{
 			Problem: explain.ChangeIgnored, UntilNextPass: true, About: explain.Ref{Kind: outside.Kind, Namespace: outside.Namespace},
 			Message: fmt.Sprintf("it reads a %s in namespace %s, which is not cached, so changes there wake nothing", outside.Kind, outside.Namespace),
-			Fix:     "add the namespace to Options.Namespaces, or to the kind's entry in Options.Kinds",
+			Fix:     "add the namespace to Options.Namespaces, make it match Options.NamespaceSelector, or add it to the kind's entry in Options.Kinds",
 		})
 	}
 	if v.State == outcome.Blocked && p.isHidden(ctx, missing) {

@@ -150,6 +150,31 @@ func (t *Tracker) Redefined(c *cache.Cache, kind schema.GroupVersionKind) (wakes
 	return wakes
 }
 
+// Readers returns the keys whose last or present pass read kind in namespace, or in all namespaces.
+func (t *Tracker) Readers(c *cache.Cache, kind schema.GroupVersionKind, namespace string) (keys []types.NamespacedName) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	src := t.sources[sourceID{c, kind}]
+	if src == nil || src.watches[namespace] == nil && src.watches[""] == nil {
+		return nil
+	}
+	covers := func(w *watch) bool {
+		return w != nil && w.source == src && (w.namespace == namespace || w.namespace == "")
+	}
+	for key, s := range t.keys {
+		reads := slices.ContainsFunc(s.watches, covers)
+		if s.run != nil {
+			for _, u := range s.run.uses {
+				reads = reads || covers(u.watch)
+			}
+		}
+		if reads {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
 func recovery(key types.NamespacedName, id sourceID) Wake {
 	return Wake{Key: key, Link: Read, Change: cache.Change{Cache: id.cache, Kind: id.kind}}
 }

@@ -188,6 +188,7 @@ const (
 	WhyWake      Why = "wake"      // Manager.Wake
 	WhyRecheck   Why = "recheck"   // RecheckAfter, Resync, or the fallback timer of Progressing
 	WhyRetry     Why = "retry"     // backoff, or a conflict
+	WhyNamespace Why = "namespace" // a namespace stopped matching the selector
 	WhyCluster   Why = "cluster"   // another cluster that it uses went down or came up
 	WhyRecovered Why = "recovered" // a kind that it could not read came back
 )

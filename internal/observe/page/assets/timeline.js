@@ -9,6 +9,7 @@ const wakings = new Map([
   ["wake", "Manager.Wake was called"],
   ["recheck", "A recheck fell due"],
   ["retry", "A retry fell due"],
+  ["namespace", "A namespace stopped matching the selector"],
   ["cluster", "Another cluster that it uses went down or came up"],
   ["recovered", "A kind that it could not read came back"],
 ]);
