@@ -44,7 +44,7 @@ func TestAPassTracksAndRecordsWhatALibraryDoes(t *testing.T) {
 	harness.Create(e, newPod(e, "a"))
 	counts("1")
 
-	debug, err := inspect.NewClient(o.Address("the debug page"))
+	debug, err := inspect.NewClient(o.Address("the debug page"), inspect.Credentials{})
 	e.OK(err)
 	e.Eventually(func() error {
 		reply, err := debug.Stories(e.Context(), "service", e.NS, "web")

@@ -132,13 +132,16 @@ func (c *Cache) each(ctx context.Context, r Read, q store.Query, yield Yield, re
 		return
 	}
 	parts, err := l.partitions(ctx)
-	if err == nil && len(parts) > 0 {
-		err = parts[0].checkFields(ctx, plan)
-	}
 	if err != nil {
 		parts = l.readableRest(ctx, err)
 	}
-	c.indexFields(r.Kind, plan)
+	if len(parts) > 0 {
+		if refusal := parts[0].checkFields(ctx, plan); refusal != nil {
+			yield(nil, errors.Join(refusal, err))
+			return
+		}
+		c.indexFields(r.Kind, plan) // only now, since an index is the record that the server accepted its field
+	}
 	for _, p := range parts {
 		if !read(p.store, *l.Query, func(e *store.Entry, keep bool) (runtime.Object, error) { return p.decode(ctx, e, r.Like, keep) }) {
 			return
