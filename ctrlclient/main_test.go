@@ -4,7 +4,9 @@ import (
 	"context"
 	"testing"
 
+	"github.com/go-logr/logr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/ctrlclient"
@@ -16,7 +18,10 @@ import (
 // With no controllers, nothing changes an object but the test.
 var cluster = harness.Share(devcluster.Options{Bare: true}, "testdata/gadgets.yaml", "../test/testdata/widgets.yaml")
 
-func TestMain(m *testing.M) { harness.Main(m, cluster) }
+func TestMain(m *testing.M) {
+	log.SetLogger(logr.Discard()) // or upstream prints a stack after 30 s
+	harness.Main(m, cluster)
+}
 
 func newEnv(t *testing.T) *harness.Env {
 	t.Helper()
