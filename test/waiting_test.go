@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/dev/manifest"
@@ -196,4 +198,62 @@ func TestToleratedFailureOfAReadIsRetried(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestIndexFunctionThatHangsAffectsOnlyItsObject(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e, cfg := simulatedEnv(t)
+		o := e.operatorAs(cfg)
+		var hanging atomic.Int32
+		e.OK(settle.RegisterIndex(o.Manager, settle.Index[*corev1.ConfigMap]{Name: "value", Values: func(cm *corev1.ConfigMap) []string {
+			if cm.Name == "bad" {
+				hanging.Add(1)
+				<-t.Context().Done()
+			}
+			return []string{cm.Data["value"]}
+		}}))
+		o.start()
+		e.OK(listed[*corev1.ConfigMap](e, o.Client(), ""))
+		e.Patch(e.configMap("bad", "x"), `{"data":{"again":"1"}}`)
+		e.configMap("good", "x")
+		time.Sleep(6 * time.Second)
+		found, err := settle.List[*corev1.ConfigMap](e.Context(), o.Client(), settle.ByIndex("value", "x"))
+		harness.Fails(t, err, "default/bad", "must not block")
+		e.OK(errors.Join(harness.Equal("the rest", names(found), "good"), harness.Equal("calls that hang", hanging.Load(), 1)))
+	})
+}
+
+// An initializing server answers watches as one does whose own cache cannot be filled.
+type initializing struct {
+	next   http.RoundTripper
+	broken *atomic.Bool
+}
+
+func (s initializing) RoundTrip(r *http.Request) (*http.Response, error) {
+	if !s.broken.Load() || !r.URL.Query().Has("watch") {
+		return s.next.RoundTrip(r)
+	}
+	const status = `{"apiVersion":"v1","kind":"Status","code":429,"reason":"TooManyRequests","message":"storage is (re)initializing: the webhook failed"}`
+	return &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(status))}, nil
+}
+
+func TestKindThatBreaksAfterItsFirstListIsNotReadStale(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e, cfg := simulatedEnv(t)
+		var broken atomic.Bool
+		cfg = rest.CopyConfig(cfg)
+		cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return initializing{next, &broken} })
+		o := e.operatorAs(cfg, func(o *settle.Options) { o.Kinds = []settle.KindOptions{{Kind: &corev1.ConfigMap{}}} }).start()
+		e.OK(listed[*corev1.ConfigMap](e, o.Client(), ""))
+		broken.Store(true)
+		o.CutWatches(faults.Match{})
+		e.configMap("new", "")
+		time.Sleep(30 * time.Second)
+		e.OK(second(settle.List[*corev1.ConfigMap](e.Context(), o.Client())))
+		time.Sleep(time.Minute)
+		harness.Fails(t, second(settle.List[*corev1.ConfigMap](e.Context(), o.Client())), "the webhook failed")
+		broken.Store(false)
+		time.Sleep(30 * time.Second)
+		e.OK(listed[*corev1.ConfigMap](e, o.Client(), "new"))
+	})
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -73,6 +74,7 @@ func (e *Engine) Go(name string, f func(context.Context) error, asLeader bool) e
 
 // AddIndex files the objects of kind under what values makes of them, as like's Go type.
 func (e *Engine) AddIndex(kind schema.GroupVersionKind, like object.Object, name string, values func(object.Object) []string) error {
+	f := &indexFunction{values: values}
 	index := func(raw wire.Object) (found []string, err error) {
 		decoded, err := e.Cluster.Cache.Decode(raw, kind, like)
 		if err != nil {
@@ -80,7 +82,10 @@ func (e *Engine) AddIndex(kind schema.GroupVersionKind, like object.Object, name
 		}
 		obj := decoded.(object.Object)
 		key := object.KeyOf(obj)
-		if err = outcome.Recover(func() error { found = values(obj); return nil }); err != nil {
+		if found, err = f.call(obj); errors.Is(err, errIndexHangs) {
+			e.Log.Error("An index function hangs", "index", name, "kind", kind.Kind, "object", key.String())
+			return nil, fmt.Errorf("the function of index %q: %w", name, err)
+		} else if err != nil {
 			secrets := e.Secrets.NewValues()
 			secrets.Add(obj)
 			e.Log.Error("An index function failed", "index", name, "kind", kind.Kind, "object", key.String(), outcome.LogAttr(err, secrets.Text))

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +15,15 @@ var (
 	errStopped   = errors.New("its watch has stopped")
 )
 
+// initializingPatience is how long the server may take to fill its own cache of a kind, before the kind counts as broken.
+const initializingPatience = time.Minute
+
+// isInitializing reports whether the server works and cannot list this kind, as when a conversion webhook
+// is down. Only its text tells that from flow control.
+func isInitializing(err error) bool {
+	return apierrors.IsTooManyRequests(err) && strings.Contains(err.Error(), "(re)initializing")
+}
+
 // health is the state of one watch, or of discovery. The zero value awaits its first result.
 type health struct {
 	began time.Time // never changes
@@ -21,9 +31,11 @@ type health struct {
 	mu      sync.Mutex
 	synced  bool
 	err     error // of the latest attempt
-	denial  error // the latest Forbidden or missing kind, until an attempt succeeds
+	denial  error // the latest Forbidden, missing or broken kind, until an attempt succeeds
 	ended   error // why the store will never be read again
 	changed chan struct{}
+
+	failingSince time.Time // when the server first said that its own cache is not ready
 }
 
 // set records an attempt's result, and reports whether it made the store readable.
@@ -32,7 +44,13 @@ func (h *health) set(err error) (recovered bool) {
 	defer h.mu.Unlock()
 	recovered = err == nil && h.refusal() != nil
 	h.synced, h.err = h.synced || err == nil, err
-	if err == nil || apierrors.IsForbidden(err) || meta.IsNoMatchError(err) {
+	if err == nil {
+		h.failingSince = time.Time{}
+	} else if h.failingSince.IsZero() && isInitializing(err) {
+		h.failingSince = time.Now()
+	}
+	broken := isInitializing(err) && time.Since(h.failingSince) >= initializingPatience
+	if err == nil || broken || apierrors.IsForbidden(err) || meta.IsNoMatchError(err) {
 		h.denial = err
 	}
 	h.announceLocked()
