@@ -116,8 +116,9 @@ func TestWaitingPassesHoldUpNoOtherKey(t *testing.T) {
 				for i := range c.waiters {
 					e.configMap(fmt.Sprint("waiter-", i), "waits")
 				}
+				synctest.Wait()
 				e.configMap("unrelated", "")
-				time.Sleep(4 * time.Second)
+				time.Sleep(5 * time.Second)
 				e.OK(errors.Join(harness.Equal("passes of the unrelated key", finished.Of("unrelated"), 1), harness.Equal("keys finished", finished.Distinct(), 1)))
 				hang.Lift()
 				time.Sleep(4 * time.Second)
