@@ -181,3 +181,21 @@ func TestMistakesAreErrors(t *testing.T) {
 	harness.Fails(t, c.List(ctx, &appsv1.DeploymentList{}, client.Continue("other")), "continue token")
 	harness.Fails(t, c.List(ctx, &appsv1.DeploymentList{}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "1", ResourceVersionMatch: metav1.ResourceVersionMatchExact}}), "Manager.Config")
 }
+
+func TestOverATenantsPassItHasTheTenantsRights(t *testing.T) {
+	e := newEnv(t)
+	o := e.NewOperator(settle.NewManager, e.Config)
+	var refusals harness.Tally
+	e.OK(settle.RegisterTask(o.Manager, settle.Task{Name: "tenant", Run: func(ctx context.Context, p *settle.Pass) error {
+		tenant, err := p.In(ctx, settle.Target{ServiceAccount: e.Key("default")})
+		if err == nil {
+			err = ctrlclient.For(tenant).Create(ctx, &corev1.ConfigMap{ObjectMeta: e.Meta("a")})
+		}
+		if apierrors.IsForbidden(err) && harness.Says(err, "system:serviceaccount:"+e.NS+":default", "configmaps") == nil {
+			refusals.Add("")
+		}
+		return err
+	}}))
+	o.Start()
+	e.Eventually(func() error { return harness.Equal("the tenant was refused", refusals.Of("") > 0, true) })
+}
