@@ -77,6 +77,7 @@ func TestWhatIsPublicIsSpared(t *testing.T) {
 		"dial postgres-config.shop.svc":         "",
 		"patch rabbitmqclusters.rabbitmq.com":   "",
 		"example.com/tier=gold":                 "",
+		"amqp://rabbitmq:rabbitmq@shop":         "amqp://rabbitmq:[redacted]@shop",
 		"postgres cannot use postgres-configs":  "[redacted] cannot use [redacted]-configs",
 		"shop! is no name, and nor is Hunter2.": "[redacted] is no name, and nor is [redacted].",
 	} {

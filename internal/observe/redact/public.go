@@ -107,6 +107,9 @@ func (u union) isPublic(text string, s span) bool {
 	if s.end-s.start > most || !all(text[s.start:s.end], isInName) {
 		return false
 	}
+	if strings.HasSuffix(text[:s.start], ":") && strings.HasPrefix(text[s.end:], "@") { // there it is a password, whatever else it is
+		return false
+	}
 	for limit := max(0, s.start-most); s.start > limit && isWord(text[s.start-1]); {
 		s.start--
 	}
