@@ -1,6 +1,7 @@
 package test
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -103,6 +104,17 @@ func TestStoryIsStaleWhileTheServerIsFrozen(t *testing.T) {
 	defer frozen.Lift()
 	o.SilenceWatches(faults.Match{})
 	o.explains("w", "Stale     The API server has said nothing about Widget")
+}
+
+func TestRecordHasTheReasonThatSetReadyGave(t *testing.T) {
+	e := newEnv(t)
+	o := e.operator(recording).widgets(settle.Controller[*Widget]{Reconcile: func(_ context.Context, p *settle.Pass, _ *Widget) error {
+		p.SetReady(metav1.ConditionFalse, "ScaledToZero", "it has no replicas")
+		return nil
+	}}).start()
+	e.widget("w", WidgetSpec{})
+	o.explains("w", "(ScaledToZero): SetReady made the condition False: it has no replicas")
+	e.OK(answers("http://"+o.Address("the debug page")+explain.ObjectsPath+"?text=scaled+zero", nil, http.StatusOK, `"total":1`))
 }
 
 func TestFightsAreCountedByWriterAndField(t *testing.T) {

@@ -114,7 +114,7 @@ func (p *Pass) Target() explain.Target {
 func (p *Pass) Ending(v outcome.Verdict) explain.Ending {
 	shown := v
 	if ready := p.Ready(); ready != nil && v.State == outcome.Ready { // as the object's own condition has it
-		shown.Reason, shown.Message = p.Mask(ready.Reason, "SetReady made the condition "+string(ready.Status)+": "+ready.Message)
+		shown.Reason, shown.Message = p.Mask(ready.Reason, strings.TrimSuffix("SetReady made the condition "+string(ready.Status)+": "+ready.Message, ": "))
 	}
 	return explain.Ending{
 		Verdict: shown, Next: min(v.Retry, p.Recheck()), Secrets: p.secrets,
