@@ -32,5 +32,6 @@ func RegisterIndex[T Object](m *Manager, index Index[T]) error {
 	if err != nil {
 		return fmt.Errorf("index %q: %w", index.Name, err)
 	}
+	m.engine.Cluster.Cache.Expect(kind, *new(T))
 	return m.engine.AddIndex(kind, *new(T), index.Name, func(obj object.Object) []string { return index.Values(obj.(T)) })
 }

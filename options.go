@@ -114,8 +114,9 @@ type KindOptions struct {
 	// reads, those do not exist.
 	Labels labels.Selector
 	Fields fields.Selector
-	// JSON holds a built-in kind as JSON instead of protobuf. That is slower, but
-	// unstructured reads then show fields that are newer than the Go type.
+	// JSON holds a built-in kind as JSON instead of protobuf. That is slower. A kind
+	// whose watch starts for an unstructured read is held so anyway. In any other, such
+	// a read takes a request for each object with fields that are newer than the Go type.
 	JSON bool
 	// Bodies says when to fetch more than an object's metadata.
 	Bodies Bodies

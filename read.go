@@ -46,7 +46,8 @@ func List[T Object](ctx context.Context, r Reader, opts ...ReadOption) ([]T, err
 
 // All is [List] for a large kind: it yields one object at a time, in constant
 // memory, as each is when its turn comes. It yields an error for an object that
-// cannot be read and goes on; any other error is the last value.
+// cannot be read and goes on; any other error is the last value. The cache keeps
+// the bodies that a pass's walk fetches on demand, as of Secrets, for the next pass.
 func All[T Object](ctx context.Context, r Reader, opts ...ReadOption) iter.Seq2[T, error] {
 	if r == nil {
 		return func(yield func(T, error) bool) { yield(*new(T), errNoReader) }

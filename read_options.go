@@ -122,7 +122,8 @@ func OfKind(kind schema.GroupVersionKind) ReadOption {
 
 // Live asks the server instead of the cache, and is not bound by its selectors
 // or to its namespaces. A pass still depends on what it read, and for that the
-// kind is watched. Add [Untracked] to read without any watch.
+// kind is watched. If the watch may miss it, the pass runs again within 30 seconds.
+// Add [Untracked] to read without any watch.
 func Live() ReadOption {
 	return readOption(func(o *access.ReadOptions) error { o.Live = true; return nil })
 }

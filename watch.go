@@ -27,7 +27,9 @@ type Watch[T Object] struct {
 	Filter func(before, after T) bool
 	// Map returns the keys to wake for obj. For an update it is called with both
 	// versions. If it fails or panics it is retried with backoff, while other
-	// objects go on. Two run at a time, each within the controller's Timeout.
+	// objects go on. For a version that has gone, that ends after 30 seconds, and
+	// every key is woken instead. Calls for different objects run at the same
+	// time, each within the controller's Timeout.
 	Map func(ctx context.Context, r Reader, obj T) ([]Key, error)
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/object"
@@ -44,6 +45,7 @@ func (e inspector) Overview() explain.Overview {
 		}
 		if err := cmp.Or(s.Failure, s.Unreadable); err != nil {
 			c.Problem = err.Error()
+			c.Optional = meta.IsNoMatchError(err) && !slices.ContainsFunc(runners, func(r *controller.Runner) bool { return r.Kind == s.Kind })
 		}
 		o.Caches = append(o.Caches, c)
 	}

@@ -58,6 +58,9 @@ type Cache struct {
 	watches   sync.WaitGroup
 	selection selection
 
+	dependents   sync.Map // the Dependents of each Tracker that has read
+	unstructured sync.Map // the kinds with protobuf that users read as unstructured
+
 	// mu also guards each kind's holds and partitions. A tracker takes it under
 	// its own lock, and a store calls the tracker under the store's. So nothing
 	// may call a tracker, or a store that is in use, while it holds mu.

@@ -21,6 +21,20 @@ func (c *Cache) Format(gvk schema.GroupVersionKind) wire.Format {
 	return wire.Format{Protobuf: protobuf && !c.Scope(gvk.GroupKind()).JSON}
 }
 
+// Expect notes that users read gvk as like's type. If that is unstructured, its watches
+// from now on are in JSON, which alone can show the fields that the scheme's type lacks.
+func (c *Cache) Expect(gvk schema.GroupVersionKind, like runtime.Object) {
+	if IsUnstructured(like) && c.storedFormat(gvk).Protobuf {
+		c.unstructured.Store(gvk, nil)
+	}
+}
+
+// storedFormat is Format for what goes into the stores.
+func (c *Cache) storedFormat(gvk schema.GroupVersionKind) wire.Format {
+	_, whole := c.unstructured.Load(gvk)
+	return c.formatOrJSON(gvk, whole)
+}
+
 // formatOrJSON is Format, or JSON for a caller that needs every field. Protobuf
 // is decoded through the scheme's type, which drops the fields that it lacks.
 func (c *Cache) formatOrJSON(gvk schema.GroupVersionKind, whole bool) wire.Format {
@@ -41,7 +55,7 @@ func (c *Cache) prototype(gvk schema.GroupVersionKind) runtime.Object {
 
 // Decode returns obj as a new value of like's type. like may be a nil pointer.
 func (c *Cache) Decode(obj wire.Object, gvk schema.GroupVersionKind, like runtime.Object) (runtime.Object, error) {
-	if _, ok := like.(*unstructured.Unstructured); ok && obj.Encoding == wire.Protobuf {
+	if IsUnstructured(like) && obj.Encoding == wire.Protobuf {
 		typed := c.prototype(gvk)
 		if typed == nil {
 			return nil, fmt.Errorf("the server sent %s as protobuf, which was not asked for", gvk.Kind)
@@ -59,6 +73,12 @@ func (c *Cache) Decode(obj wire.Object, gvk schema.GroupVersionKind, like runtim
 // IsMetadata reports whether like is the metadata-only type.
 func IsMetadata(like runtime.Object) bool {
 	_, ok := like.(*metav1.PartialObjectMetadata)
+	return ok
+}
+
+// IsUnstructured reports whether like is the type that holds any field.
+func IsUnstructured(like runtime.Object) bool {
+	_, ok := like.(*unstructured.Unstructured)
 	return ok
 }
 

@@ -93,7 +93,7 @@ func (c *Cache) listLive(ctx context.Context, r Read, q store.Query, plan fieldP
 	listing, version := s.BeginList(), ""
 	for _, selection.Namespace = range namespaces {
 		version, err = c.Client.List(ctx, selection, func(obj wire.Object) error {
-			return errors.Join(listing.Put(obj), c.learn(r.Kind, obj, learnOptions{inBulk: true}))
+			return errors.Join(listing.Put(obj), c.learn(r.Kind, obj, learnOptions{}))
 		})
 		if err != nil {
 			return nil, q, c.unserved(r.Kind, unselectable(r.Kind, selection.Fields, err))

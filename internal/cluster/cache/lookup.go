@@ -29,9 +29,17 @@ func (c *Cache) begin(r Read, d Dependency) *lookup {
 		return nil
 	}
 	d.Cache, d.Kind, d.Self = c, r.Kind, r.Self && d.Query == nil
+	if r.Whole {
+		c.Expect(r.Kind, r.Like)
+	}
 	h := c.acquire(r.Kind, d.Namespace())
 	if h == nil {
 		return nil
+	}
+	if r.Tracker != nil {
+		if _, known := c.dependents.Load(r.Tracker.Dependents()); !known {
+			c.dependents.Store(r.Tracker.Dependents(), nil)
+		}
 	}
 	l := &lookup{Dependency: d, hold: h, tracker: r.Tracker}
 	l.depend()

@@ -3,9 +3,6 @@ package cache
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/fields"
@@ -27,19 +24,16 @@ type partition struct {
 	reflector *reflector.Reflector
 	health    health
 	lag       lag
-	bodies    bodies // of an on-demand kind
-
-	mu     sync.Mutex
-	doubts map[types.NamespacedName]uint64 // the value of raised when each was last raised
-	raised uint64
+	bodies    bodies
+	doubts    doubts
 }
 
 func newPartitionLocked(k *kind, namespace string) *partition {
 	c := k.cache
-	p := &partition{kind: k, joined: k.cache.selection.changing, doubts: map[types.NamespacedName]uint64{}}
+	p := &partition{kind: k, joined: k.cache.selection.changing}
 	p.ctx, p.cancel = context.WithCancelCause(k.ctx)
 	p.health.began = time.Now()
-	p.Selection = wire.Selection{Resource: *k.resource.Load(), Namespace: namespace, Format: c.Format(k.gvk)}
+	p.Selection = wire.Selection{Resource: *k.resource.Load(), Namespace: namespace, Format: c.storedFormat(k.gvk)}
 	if k.scope.Labels != nil {
 		p.Labels = k.scope.Labels.String()
 	}
@@ -76,7 +70,7 @@ func (p *partition) observe(c store.Change) {
 	if p.ctx.Err() != nil { // another partition may report these objects by now
 		return
 	}
-	if p.kind.scope.OnDemand && c.Old != nil {
+	if c.Old != nil {
 		p.bodies.drop(c.Old)
 	}
 	p.kind.cache.Observe(Change{Change: c, Cache: p.kind.cache, Kind: p.kind.gvk, Store: p.store})
@@ -90,53 +84,6 @@ func (p *partition) saw(obj wire.Object) (err error) {
 		}
 	}
 	return p.store.Saw(obj)
-}
-
-// doubt notes that the store may be behind what this process knows of key.
-func (p *partition) doubt(key types.NamespacedName) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.raised++
-	p.doubts[key] = p.raised
-}
-
-// resolve asks the server about key if it is in doubt.
-func (p *partition) resolve(ctx context.Context, key types.NamespacedName) error {
-	p.mu.Lock()
-	raised, doubted := p.doubts[key]
-	p.mu.Unlock()
-	if !doubted {
-		return nil
-	}
-	if err := p.refresh(ctx, key); err != nil {
-		return fmt.Errorf("checking what became of %s %s: %w", p.kind.gvk.Kind, key, err)
-	}
-	// A doubt raised during the request may be about a later write, so it stays.
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.doubts[key] == raised {
-		delete(p.doubts, key)
-	}
-	return nil
-}
-
-// resolveAll resolves every doubt in namespace, or in all of them for "".
-func (p *partition) resolveAll(ctx context.Context, namespace string) error {
-	p.mu.Lock()
-	var doubts map[types.NamespacedName]uint64
-	if len(p.doubts) > 0 {
-		doubts = maps.Clone(p.doubts)
-	}
-	p.mu.Unlock()
-	for key := range doubts {
-		if namespace != "" && key.Namespace != namespace {
-			continue
-		}
-		if err := p.resolve(ctx, key); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // refresh lists key under the watch's own selectors. Unlike a get, that says

@@ -24,9 +24,11 @@ type Read struct {
 	Like        runtime.Object // of the Go type to return; may be a nil pointer
 	Live        bool           // ask the server
 	Subresource string         // implies Live
-	Whole       bool           // with Live, ask for JSON, so that an unstructured result has every field
+	Whole       bool           // ask for JSON if need be, so that an unstructured result has every field
 	Tracker     Tracker        // records the read, unless nil
 	Self        bool           // the read is of the pass's own object
+
+	transient bool // it leaves no bodies behind
 }
 
 func (r Read) live() bool { return r.Live || r.Subresource != "" }
@@ -36,7 +38,7 @@ func (c *Cache) Get(ctx context.Context, r Read, key types.NamespacedName) (runt
 	if key.Name == "" {
 		return nil, fmt.Errorf("reading %s: the key has no name", r.Kind.Kind)
 	}
-	l := c.begin(r, Dependency{Key: key})
+	l := c.begin(r, Dependency{Key: key, Metadata: IsMetadata(r.Like) && r.Subresource == ""})
 	defer l.end()
 	if l == nil || r.live() {
 		return c.getLive(ctx, r, key, l)
@@ -52,7 +54,7 @@ func (c *Cache) Get(ctx context.Context, r Read, key types.NamespacedName) (runt
 		}
 		return nil, absent
 	}
-	return p.decode(ctx, e, r.Like, true)
+	return p.decode(ctx, e, r, true)
 }
 
 // Locate checks key against the scope of resource. A cluster-scoped kind ignores the namespace.
@@ -65,19 +67,19 @@ func Locate(resource wire.Resource, key types.NamespacedName) (types.NamespacedN
 	return key, nil
 }
 
-// decode returns e as like's type. A scan passes false for keep, and leaves nothing behind.
-func (p *partition) decode(ctx context.Context, e *store.Entry, like runtime.Object, keep bool) (runtime.Object, error) {
-	if !p.kind.scope.OnDemand || IsMetadata(like) {
-		if keep {
-			return p.store.Decode(e, like)
+// decode returns e as r.Like's type. A scan passes false for hot, and leaves the hot set as it is.
+func (p *partition) decode(ctx context.Context, e *store.Entry, r Read, hot bool) (runtime.Object, error) {
+	if !p.needsBody(e, r) {
+		if hot {
+			return p.store.Decode(e, r.Like)
 		}
-		return p.store.DecodeCold(e, like)
+		return p.store.DecodeCold(e, r.Like)
 	}
-	body, err := p.body(ctx, e, keep)
+	body, err := p.body(ctx, e, r)
 	if err != nil {
 		return nil, err
 	}
-	return p.kind.cache.decodeNamed(body, p.kind.gvk, e.Key(), like)
+	return p.kind.cache.decodeNamed(body, p.kind.gvk, e.Key(), r.Like)
 }
 
 func (c *Cache) decodeNamed(obj wire.Object, gvk schema.GroupVersionKind, key types.NamespacedName, like runtime.Object) (runtime.Object, error) {
@@ -102,11 +104,14 @@ func (c *Cache) List(ctx context.Context, r Read, q store.Query, yield Yield) {
 }
 
 // Walk is List in constant memory. It sees each object as it is when it gets there.
+// Only a tracked walk keeps the bodies that it fetches, since it runs again when one changes.
 func (c *Cache) Walk(ctx context.Context, r Read, q store.Query, yield Yield) {
+	r.transient = r.Tracker == nil
 	c.each(ctx, r, q, yield, func(s *store.Store, q store.Query, decode decodeFunc) bool {
 		for after := (types.NamespacedName{}); ; {
 			entries, _, err := s.Page(q, after, pageSize)
-			if more := yieldAll(entries, err, decode, false, yield); !more || len(entries) < pageSize {
+			onlyPage := after.Name == "" && len(entries) < pageSize
+			if more := yieldAll(entries, err, decode, onlyPage, yield); !more || len(entries) < pageSize {
 				return more
 			}
 			after = entries[len(entries)-1].Key()
@@ -114,13 +119,13 @@ func (c *Cache) Walk(ctx context.Context, r Read, q store.Query, yield Yield) {
 	})
 }
 
-type decodeFunc func(e *store.Entry, keep bool) (runtime.Object, error)
+type decodeFunc func(e *store.Entry, hot bool) (runtime.Object, error)
 
 // each calls read for each store that could hold a match of q, until it returns false.
 func (c *Cache) each(ctx context.Context, r Read, q store.Query, yield Yield, read func(*store.Store, store.Query, decodeFunc) bool) {
 	plan := c.planFields(r.Kind, q.Fields)
 	q.Fields, r.Live = plan.stored, r.Live || plan.partial
-	l := c.begin(r, Dependency{Query: &q})
+	l := c.begin(r, Dependency{Query: &q, Metadata: IsMetadata(r.Like) && !plan.partial}) // only the server knows if a status is selected by
 	defer l.end()
 	if l == nil || r.live() {
 		s, q, err := c.listLive(ctx, r, q, plan, l)
@@ -143,7 +148,7 @@ func (c *Cache) each(ctx context.Context, r Read, q store.Query, yield Yield, re
 		c.indexFields(r.Kind, plan) // only now, since an index is the record that the server accepted its field
 	}
 	for _, p := range parts {
-		if !read(p.store, *l.Query, func(e *store.Entry, keep bool) (runtime.Object, error) { return p.decode(ctx, e, r.Like, keep) }) {
+		if !read(p.store, *l.Query, func(e *store.Entry, hot bool) (runtime.Object, error) { return p.decode(ctx, e, r, hot) }) {
 			return
 		}
 	}
@@ -163,9 +168,9 @@ func (l *lookup) readableRest(ctx context.Context, err error) []*partition {
 	})
 }
 
-func yieldAll(entries []*store.Entry, listErr error, decode decodeFunc, keep bool, yield Yield) bool {
+func yieldAll(entries []*store.Entry, listErr error, decode decodeFunc, hot bool, yield Yield) bool {
 	for _, e := range entries {
-		obj, err := decode(e, keep)
+		obj, err := decode(e, hot)
 		if apierrors.IsNotFound(err) { // an on-demand body that has gone since
 			continue
 		}
@@ -190,5 +195,5 @@ func (c *Cache) Tracks(r Read, key types.NamespacedName) bool {
 	if k := c.existing(r.Kind); k != nil && k.unlistable() {
 		return false
 	}
-	return !r.Live || len(c.holding(gk, key.Namespace)) > 0 && !c.Scope(gk).HasSelector()
+	return !r.live() || len(c.holding(gk, key.Namespace)) > 0 && !c.Scope(gk).HasSelector()
 }

@@ -23,6 +23,8 @@ import (
 // A callLog is a Tracker that writes down what it is told.
 type callLog []string
 
+func (*callLog) Dependents() cache.Dependents { return nil }
+
 func (l *callLog) Depend(d cache.Dependency) cache.Receipt {
 	*l = append(*l, fmt.Sprintf("depend in %q", d.Namespace()))
 	return l

@@ -15,7 +15,7 @@ type KindStats struct {
 	Scope       Scope
 	Objects     int
 	Bytes       int
-	Bodies      int       // held of an on-demand kind
+	Bodies      int       // held beside the store
 	Relists     uint64    // lists after the first
 	LastContact time.Time // of the quietest watch; zero before the first
 	Failure     error     // of the latest attempt to list or watch

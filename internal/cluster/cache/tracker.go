@@ -32,6 +32,14 @@ type Tracker interface {
 	Unreadable(c *Cache, kind schema.GroupVersionKind)
 	// Wrote notes a write whose reply the pass saw.
 	Wrote(Written)
+	// Dependents returns the same for every pass of a controller.
+	Dependents() Dependents
+}
+
+// Dependents are keys with what their last passes read.
+type Dependents interface {
+	// Need reports whether some key depends on more of c.New than its metadata.
+	Need(c Change) bool
 }
 
 // A Dependency is what one read asks for, whichever stores may come to hold it.
@@ -41,6 +49,8 @@ type Dependency struct {
 	Key   types.NamespacedName // of a Get
 	Query *store.Query         // of a list; nil for a Get
 	Self  bool                 // Key is the pass's own object
+	// Metadata says that the read returns nothing else, so that a change of status is no news to it.
+	Metadata bool
 }
 
 // Namespace returns the namespace that d is confined to, or "".

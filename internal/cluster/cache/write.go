@@ -46,7 +46,8 @@ func (c *Cache) Write(ctx context.Context, w Write) (wire.Reply, error) {
 	}
 	gvk := w.Resource.Kind
 	if w.ReturnsObject() {
-		w.Format = c.formatOrJSON(gvk, w.Whole)
+		heldAsJSON := slices.ContainsFunc(c.partitions(gvk, w.Key.Namespace), func(p *partition) bool { return !p.Format.Protobuf })
+		w.Format = c.formatOrJSON(gvk, w.Whole || heldAsJSON)
 	}
 	before := c.held(gvk.GroupKind(), w.Key)
 	reply, err := c.Client.Do(ctx, w.Request)
@@ -194,9 +195,6 @@ func (c *Cache) deleted(gk schema.GroupKind, key types.NamespacedName, uid types
 type learnOptions struct {
 	// keepBody holds the whole object, if its kind is cached on demand.
 	keepBody bool
-	// inBulk is for a list. It raises no doubt about an object that a field
-	// selector may leave out, since each would cost a request.
-	inBulk bool
 }
 
 // learn passes an object that the server returned to the stores of its kind.
@@ -210,9 +208,7 @@ func (c *Cache) learn(gvk schema.GroupVersionKind, obj wire.Object, opts learnOp
 		e, _ := p.store.Get(key)
 		known := e != nil && e.UID() == m.UID && e.ResourceVersion() == m.ResourceVersion
 		if !known && (p.kind.gvk != gvk || p.Fields != "") { // only the server can convert it, or apply a field selector
-			if e != nil || !opts.inBulk || p.Fields == "" {
-				p.doubt(key)
-			}
+			p.doubtUntil(key, m.ResourceVersion)
 			continue
 		}
 		if !known {
@@ -221,7 +217,7 @@ func (c *Cache) learn(gvk schema.GroupVersionKind, obj wire.Object, opts learnOp
 			}
 		}
 		if opts.keepBody && p.kind.scope.OnDemand && p.kind.gvk == gvk {
-			p.keepBody(wire.Object{Encoding: obj.Encoding, Data: slices.Clone(obj.Data)}, m)
+			p.keepBody(obj, m, false)
 		}
 	}
 	return nil

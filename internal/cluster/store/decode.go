@@ -17,13 +17,13 @@ import (
 // included. Errors are *ObjectError.
 func (s *Store) Decode(e *Entry, like runtime.Object) (runtime.Object, error) {
 	goType := reflect.TypeOf(like)
-	hot, wanted := s.config.Hot.get(e, goType, true)
+	hot, want := s.config.Hot.get(e, goType, true)
 	if hot != nil {
 		return hot.DeepCopyObject(), nil
 	}
 	object, err := s.decode(e, goType)
-	if err == nil && wanted {
-		s.config.Hot.admit(e, object)
+	if err == nil && want != ignores {
+		s.config.Hot.admit(e, object, want)
 	}
 	return object, err
 }

@@ -31,6 +31,8 @@ type HotSet struct {
 	recent list.List        // of *hotItem, the most recently read first
 	missed [][missWays]miss // by hash, the latest first
 	stats  HotStats
+
+	large largeForms
 }
 
 // A miss is a read of an entry that was not in the set.
@@ -75,12 +77,21 @@ func (h *HotSet) Stats() HotStats {
 	return stats
 }
 
-// get returns the shared object, or else whether the set would like to have it. Only misses that
-// count bring an entry closer to that.
-func (h *HotSet) get(e *Entry, goType reflect.Type, counts bool) (shared runtime.Object, wanted bool) {
+// An interest is what the set would do with an object that it lacks.
+type interest uint8
+
+const (
+	ignores interest = iota
+	finds            // it has no room, but the object is large
+	keeps
+)
+
+// get returns the shared object, or else the set's interest in it. Only misses that count raise that.
+func (h *HotSet) get(e *Entry, goType reflect.Type, counts bool) (shared runtime.Object, _ interest) {
 	if h == nil {
-		return nil, false
+		return nil, ignores
 	}
+	large := h.large.get(e, goType)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if element := h.items[e]; element != nil {
@@ -88,19 +99,26 @@ func (h *HotSet) get(e *Entry, goType reflect.Type, counts bool) (shared runtime
 			h.stats.Hits++
 			h.recent.MoveToFront(element)
 			itemOf(element).read = h.now()
-			return form, false
+			return form, ignores
 		}
+	}
+	if large != nil {
+		h.stats.Hits++
+		return large, ignores
 	}
 	h.stats.Misses++
 	if !counts {
-		return nil, false
+		return nil, ignores
 	}
 	before, repeated := h.noteMiss(maphash.String(h.seed, e.id))
-	if !repeated {
-		return nil, false
+	switch oldest := h.recent.Back(); {
+	case !repeated:
+	case oldest == nil || h.stats.Bytes+itemOf(oldest).bytes <= h.budget || itemOf(oldest).read < before:
+		return nil, keeps
+	case e.isLarge():
+		return nil, finds
 	}
-	oldest := h.recent.Back()
-	return nil, oldest == nil || h.stats.Bytes+itemOf(oldest).bytes <= h.budget || itemOf(oldest).read < before
+	return nil, ignores
 }
 
 // now is the set's clock, which counts reads.
@@ -119,14 +137,21 @@ func (h *HotSet) noteMiss(hash uint64) (before uint64, repeated bool) {
 	return displaced.when, displaced.hash == hash
 }
 
-// admit keeps a copy of object, unless it would take up too much of the set.
-func (h *HotSet) admit(e *Entry, object runtime.Object) {
+// admit takes a copy of object. It does not keep one that would take up too much of the set.
+func (h *HotSet) admit(e *Entry, object runtime.Object, want interest) {
 	goType, bytes := reflect.TypeOf(object), hotOverhead+weigh(reflect.ValueOf(object))
-	if bytes > h.budget/2 {
+	fits := want == keeps && bytes <= h.budget/2
+	if !fits && !e.isLarge() {
 		return
 	}
 	// A type that embeds another may have inherited its DeepCopyObject.
 	if object = object.DeepCopyObject(); reflect.TypeOf(object) != goType {
+		return
+	}
+	if e.isLarge() {
+		h.large.add(e, object)
+	}
+	if !fits {
 		return
 	}
 	h.mu.Lock()

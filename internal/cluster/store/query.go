@@ -38,6 +38,15 @@ func (q Query) Matches(e *Entry) bool {
 	}
 }
 
+// SurelyMatches is Matches, but false if an index that q needs has no answer for e.
+func (q Query) SurelyMatches(e *Entry) bool {
+	unanswered := func(index string) bool {
+		_, ok := e.IndexValues(index)
+		return index != "" && !ok
+	}
+	return q.Matches(e) && !unanswered(q.Index) && !slices.ContainsFunc(q.Fields, func(t FieldTerm) bool { return unanswered(t.Index) })
+}
+
 // Get returns the entry of a key, or nil, and the Seq of the last change that the answer reflects.
 func (s *Store) Get(key types.NamespacedName) (e *Entry, seq uint64) {
 	s.mu.RLock()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"hash/maphash"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -57,6 +58,7 @@ type Store struct {
 	config  Config
 	seed    maphash.Seed
 	scratch sync.Pool
+	cleared atomic.Bool
 
 	// writing orders writers, and lets them compress without holding up readers.
 	writing     sync.Mutex
@@ -103,7 +105,11 @@ func (s *Store) Clear() {
 		s.postings, s.packer, s.absences, s.listing, s.stats = postings{}, packer{}, absences{}, nil, Stats{}
 		s.config.Observe = nil
 	})
+	s.cleared.Store(true)
 }
+
+// Cleared reports whether Clear has been called. It takes no lock.
+func (s *Store) Cleared() bool { return s.cleared.Load() }
 
 func (s *Store) exclusively(change func()) {
 	s.writing.Lock()

@@ -149,7 +149,7 @@ func begin[T object.Object](c *Client, read *Read, o ReadOptions) (err error) {
 	if o.Like != nil {
 		like, goType = o.Like, reflect.TypeOf(o.Like)
 	}
-	read.Read, read.Untracked = cache.Read{Like: like, Live: o.Live, Subresource: o.Subresource.Name}, o.Untracked
+	read.Read, read.Untracked = cache.Read{Like: like, Live: o.Live, Whole: cache.IsUnstructured(like), Subresource: o.Subresource.Name}, o.Untracked
 	if read.Kind, err = c.Cluster.Kinds.OfType(goType, o.Kind, "settle.OfKind"); err == nil && read.Subresource != "" {
 		read.Kind, err = c.Cluster.Kinds.Of(o.Subresource.Of)
 	}

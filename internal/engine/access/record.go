@@ -40,6 +40,8 @@ func (c *Client) exchange(ctx context.Context, wr *Write) (wire.Reply, error) {
 	if wr.patchesSecret() {
 		c.Caller.Secrets().AddJSON(wr.Body)
 	}
+	// A reply is in the form that a read would give.
+	wr.Whole = wr.Whole || cache.IsUnstructured(wr.Object) && !c.Cluster.Cache.Watching(wr.Resource.Kind)
 	if c.DryRun && !wr.Options.Probe {
 		return c.advise(ctx, wr)
 	}

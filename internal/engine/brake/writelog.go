@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -25,6 +26,7 @@ const (
 type WriteLog struct {
 	mu            sync.Mutex // held only for a lookup, and with no other lock taken under it
 	recent, older map[explain.Ref]*logEntry
+	aging         bool // a call of age is due
 }
 
 type logEntry struct {
@@ -72,12 +74,28 @@ func (l *WriteLog) begin(target explain.Ref, by *link) {
 	if e == nil {
 		e = &logEntry{}
 	}
-	if l.recent == nil || len(l.recent) >= logSize {
+	if l.recent == nil {
+		l.recent = map[explain.Ref]*logEntry{}
+	} else if len(l.recent) >= logSize {
 		l.recent, l.older = map[explain.Ref]*logEntry{}, l.recent
+	}
+	if !l.aging {
+		l.aging = true
+		time.AfterFunc(streakLifetime, l.age)
 	}
 	l.recent[target] = e
 	e.by = by
 	e.inFlight++
+}
+
+// age lets go of the writes that are too old to be part of a loop.
+func (l *WriteLog) age() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.recent, l.older = nil, l.recent
+	if l.aging = l.older != nil; l.aging {
+		time.AfterFunc(streakLifetime, l.age)
+	}
 }
 
 func (l *WriteLog) end(w explain.Written, by *link) {

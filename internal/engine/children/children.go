@@ -47,7 +47,6 @@ type Parent struct {
 
 	unreferenced unreferenced
 	orphaning    sync.Map // the UIDs of the owners that were seen with the orphan finalizer
-	watched      sync.Map // the undeclared kinds that were given to Own
 }
 
 // MayOwn reports whether objects of kind can be children.
@@ -119,8 +118,8 @@ func (s *Set) Own(child object.Object) error {
 	if !s.owner.CanReference(child) {
 		return fmt.Errorf("an owner reference cannot reach from namespace %q to %s; use Ensure for such a child", child.GetNamespace(), s.owner)
 	}
-	if _, watched := s.watched.LoadOrStore(kind, true); !watched && s.OwnsAny {
-		s.home.cluster.Cache.Watch(kind) // for good, since no read or inventory leads back to such a child
+	if !slices.Contains(s.Owns, kind) {
+		s.Run.Keep(s.home.cluster.Cache, kind, child.GetNamespace()) // no read or inventory leads back to such a child
 	}
 	return s.owner.Reference(child)
 }

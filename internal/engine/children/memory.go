@@ -61,6 +61,15 @@ func (m *Memory) set(id owner.ID, known memo) {
 	m.memos[xxhash.Sum64String(string(id))] = known
 }
 
+// outgrows reports whether most memos are of other children than those wanted. A pass
+// that ends early may still want them, but an owner that is never Ready must not gather them for ever.
+func (m *Memory) outgrows(wanted map[owner.ID]bool) bool {
+	const spare = 256
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.memos) > 2*len(wanted)+spare
+}
+
 // keepOnly drops the memos of children that are no longer wanted.
 func (m *Memory) keepOnly(wanted map[owner.ID]bool) {
 	keys := make(map[uint64]bool, len(wanted))

@@ -83,7 +83,7 @@ func (s *Set) observeRuns(ctx context.Context) error {
 // eachOwned yields the cached children in place.
 func (s *Set) eachOwned(ctx context.Context, place owner.Place, yield cache.Yield) {
 	namespaces := place.Namespaces
-	if s == s.home {
+	if s == s.home && place.Has(owner.AnyNamespace) {
 		namespaces = []string{""}
 	}
 	for _, namespace := range namespaces {

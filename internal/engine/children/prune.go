@@ -46,8 +46,10 @@ func (s *Set) Finish(ctx context.Context, result error) error {
 		}
 	}
 	var errs []error
-	if result == nil {
+	if result == nil || s.Memory.outgrows(wanted) {
 		s.Memory.keepOnly(wanted)
+	}
+	if result == nil {
 		errs = append(errs, s.trimRuns(ctx, wanted))
 	}
 	home := s.notes.snapshot()

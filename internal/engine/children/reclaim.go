@@ -17,6 +17,7 @@ import (
 
 	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/object"
+	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/engine/owner"
 )
 
@@ -26,7 +27,11 @@ type unreferenced struct {
 	mu      sync.Mutex
 	byOwner map[owner.ID]map[childKey]unreferencedChild
 	owners  map[childKey]owner.ID
+	swept   int // how many the last sweep left
 }
+
+// minSweep is how many children are too few to sweep.
+const minSweep = 256
 
 type childKey struct {
 	kind schema.GroupVersionKind
@@ -35,7 +40,8 @@ type childKey struct {
 
 type unreferencedChild struct {
 	childKey
-	marker   types.UID // of the owner that its marker names, if it has one
+	store    *store.Store // that it was seen in
+	marker   types.UID    // of the owner that its marker names, if it has one
 	retained bool
 	orphaned bool // the garbage collector or a pass cut it loose on purpose
 }
@@ -44,14 +50,11 @@ type unreferencedChild struct {
 func (x *unreferenced) set(id owner.ID, c unreferencedChild) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if old, ok := x.owners[c.childKey]; ok {
-		delete(x.owners, c.childKey)
-		if delete(x.byOwner[old], c.childKey); len(x.byOwner[old]) == 0 {
-			delete(x.byOwner, old)
-		}
-	}
-	if id == "" {
+	if x.removeLocked(c.childKey); id == "" {
 		return
+	}
+	if len(x.owners) >= max(2*x.swept, minSweep) {
+		x.sweepLocked()
 	}
 	if x.owners == nil {
 		x.byOwner, x.owners = map[owner.ID]map[childKey]unreferencedChild{}, map[childKey]owner.ID{}
@@ -60,6 +63,25 @@ func (x *unreferenced) set(id owner.ID, c unreferencedChild) {
 		x.byOwner[id] = map[childKey]unreferencedChild{}
 	}
 	x.byOwner[id][c.childKey], x.owners[c.childKey] = c, id
+}
+
+func (x *unreferenced) removeLocked(key childKey) {
+	if old, ok := x.owners[key]; ok {
+		delete(x.owners, key)
+		if delete(x.byOwner[old], key); len(x.byOwner[old]) == 0 {
+			delete(x.byOwner, old)
+		}
+	}
+}
+
+// sweepLocked removes the children whose watch has stopped, since nothing will report their deletion.
+func (x *unreferenced) sweepLocked() {
+	for key, id := range x.owners {
+		if x.byOwner[id][key].store.Cleared() {
+			x.removeLocked(key)
+		}
+	}
+	x.swept = len(x.owners)
 }
 
 func (x *unreferenced) of(id owner.ID) []unreferencedChild {
@@ -77,6 +99,7 @@ func (p *Parent) Observe(c cache.Change, known func(types.UID) bool) (wake owner
 	id, child := owner.ID(""), unreferencedChild{childKey: childKey{c.Kind, c.Entry().Key()}}
 	if obj := withoutReference(c); obj != nil {
 		id, child = p.describeUnreferenced(c.Kind, obj)
+		child.store = c.Store
 	}
 	if p.unreferenced.set(id, child); child.orphaned || !c.Initial && known(child.marker) {
 		return ""

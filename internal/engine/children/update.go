@@ -145,7 +145,7 @@ func (e *ensuring) probe(ctx context.Context, c *change) (update, error) {
 		return 0, err
 	}
 	return decideAfterProbe(probeFacts{
-		lingers:  len(c.Partial) > 0 || slices.ContainsFunc(c.Unwanted, func(f *intent.Field) bool { return f.In(result.Object) != nil }),
+		lingers:  len(c.Partial) > 0 || c.Lingers(result.Object),
 		loses:    len(c.Unwanted) > 0 && c.Loses(result.Object),
 		sameAsIs: c.Applied() && c.Same(result.Object),
 	}), nil

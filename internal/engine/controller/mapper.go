@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -18,22 +19,30 @@ import (
 
 const (
 	mapperWorkers = 2
+	// mapperPatience is how long a worker waits for one object's calls before it leaves them running and takes the next.
+	mapperPatience = 100 * time.Millisecond
 	// maxWaiting is how many changes to one object wait apart. Further ones are merged.
 	maxWaiting = 16
+	// retryOutdated is how long a version that the object no longer has is retried. Nobody can mend that one.
+	retryOutdated = 30 * time.Second
 )
 
 // An eventMapper takes changes off the watch, and passes them through a user's Filter
-// or Map to a runner. Those may be slow or fail, and must not hold up the watch.
+// or Map to a runner. Those may be slow or fail, and must hold up neither the watch nor
+// another object. An object has one call at a time, so one that hangs costs one goroutine.
 type eventMapper struct {
 	runner *Runner
 	kind   schema.GroupVersionKind
 	why    explain.Why
 	keys   keysFunc
+	// giveUp wakes every key that a change might concern. It may be called under a store's lock.
+	giveUp func(cache.Change)
 	queue  *queue.Queue[object.Key]
 
 	mu       sync.Mutex
 	waiting  map[object.Key][]event
 	failures map[object.Key]int
+	stuck    map[object.Key]bool // its call has outlasted its context
 }
 
 // A keysFunc returns the keys that c wakes. It adds the objects it looks at to secrets.
@@ -41,50 +50,83 @@ type keysFunc func(ctx context.Context, c event, secrets *redact.Values) ([]obje
 
 type event struct {
 	cache.Change
+	at     time.Time
 	merged bool // it spans several changes, so no filter can rule it out
 }
 
-func newEventMapper(r *Runner, kind schema.GroupVersionKind, why explain.Why, keys keysFunc) *eventMapper {
-	return &eventMapper{runner: r, kind: kind, why: why, keys: keys, queue: queue.New[object.Key](), waiting: map[object.Key][]event{}, failures: map[object.Key]int{}}
+func newEventMapper(r *Runner, kind schema.GroupVersionKind, why explain.Why, giveUp func(cache.Change), keys keysFunc) *eventMapper {
+	return &eventMapper{
+		runner: r, kind: kind, why: why, keys: keys, giveUp: giveUp, queue: queue.New[object.Key](),
+		waiting: map[object.Key][]event{}, failures: map[object.Key]int{}, stuck: map[object.Key]bool{},
+	}
 }
 
 func (m *eventMapper) offer(c cache.Change) {
+	if !m.enqueue(c) {
+		m.giveUp(c)
+	}
+}
+
+// enqueue refuses a change to an object whose call is stuck.
+func (m *eventMapper) enqueue(c cache.Change) bool {
 	key := c.Entry().Key()
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.stuck[key] {
+		return false
+	}
 	if waiting := m.waiting[key]; len(waiting) < maxWaiting {
-		m.waiting[key] = append(waiting, event{Change: c})
+		m.waiting[key] = append(waiting, event{Change: c, at: time.Now()})
 	} else if last := &waiting[len(waiting)-1]; c.New != nil || last.Old != nil {
 		last.New, last.merged = c.New, true
 	}
 	m.queue.Add(key, laneOf(c))
+	return true
 }
 
 // work maps changes until the queue is closed.
-func (m *eventMapper) work(ctx context.Context) {
+func (m *eventMapper) work(ctx context.Context, group *WorkerGroup) {
 	for key, _, ok := m.queue.Get(); ok; key, _, ok = m.queue.Get() {
-		m.mu.Lock()
-		changes := m.waiting[key]
-		delete(m.waiting, key)
-		m.mu.Unlock()
-
-		var failed []event
-		for _, c := range changes {
-			if !m.deliver(ctx, c) {
-				failed = append(failed, c)
-			}
+		done := make(chan struct{})
+		group.Go("", func() {
+			defer close(done)
+			m.process(ctx, key)
+		})
+		select {
+		case <-done:
+		case <-time.After(mapperPatience):
 		}
-		m.retry(key, failed)
-		m.queue.Done(key)
 	}
 }
 
-// deliver wakes the keys for c, and reports whether those were all of them.
-func (m *eventMapper) deliver(ctx context.Context, c event) bool {
+// process delivers the changes that wait for key, which it has taken from the queue.
+func (m *eventMapper) process(ctx context.Context, key object.Key) {
+	m.mu.Lock()
+	changes := m.waiting[key]
+	delete(m.waiting, key)
+	m.mu.Unlock()
+
+	var failed []event
+	for i, c := range changes {
+		stuck, err := m.deliver(ctx, c)
+		if stuck != nil {
+			m.abandon(key, append(failed, changes[i:]...), stuck)
+			return
+		}
+		if err != nil {
+			failed = append(failed, m.toRetry(c)...)
+		}
+	}
+	m.retry(key, failed)
+	m.queue.Done(key)
+}
+
+// deliver wakes the keys for c. With an error, those may not be all of them.
+func (m *eventMapper) deliver(ctx context.Context, c event) (stuck <-chan struct{}, err error) {
 	ctx, cancel := context.WithTimeout(ctx, m.runner.Timeout)
 	defer cancel()
 	secrets := m.runner.Operator.Secrets.NewValues()
-	_, err := outcome.Guard(ctx, func() error {
+	stuck, err = outcome.Guard(ctx, func() error {
 		keys, err := m.keys(redact.NewContext(ctx, secrets), c, secrets)
 		for _, key := range keys {
 			m.runner.add(key, m.why, c.Change)
@@ -92,9 +134,47 @@ func (m *eventMapper) deliver(ctx context.Context, c event) bool {
 		return err
 	})
 	if err != nil {
-		m.runner.Log.Error("A Watch's Map failed; will try again", "kind", m.kind.Kind, "object", object.KeyText(c.Entry().Key()), outcome.LogAttr(err, secrets.Text))
+		message := "A Watch's Map failed; will try again"
+		if stuck != nil {
+			message = "A Filter or Map hangs; until it returns, each change to its object wakes all keys that it could"
+		}
+		m.runner.Log.Error(message, "kind", m.kind.Kind, "object", object.KeyText(c.Entry().Key()), outcome.LogAttr(err, secrets.Text))
 	}
-	return err == nil
+	return stuck, err
+}
+
+// toRetry returns what is to be tried again of a change that failed, if anything is.
+func (m *eventMapper) toRetry(c event) []event {
+	now, _ := c.Store.Get(c.Entry().Key())
+	current := c.New != nil && c.New == now
+	if time.Since(c.at) < retryOutdated || current && c.Old == nil {
+		return []event{c}
+	}
+	if m.giveUp(c.Change); !current {
+		return nil
+	}
+	c.Old = nil
+	return []event{c}
+}
+
+// abandon gives up on key's changes, and on further ones until its call has returned.
+func (m *eventMapper) abandon(key object.Key, changes []event, stuck <-chan struct{}) {
+	m.mu.Lock()
+	changes = append(changes, m.waiting[key]...)
+	m.stuck[key] = true
+	delete(m.waiting, key)
+	delete(m.failures, key)
+	m.mu.Unlock()
+	for _, c := range changes {
+		m.giveUp(c.Change)
+	}
+	go func() { // a shutdown does not wait for it
+		<-stuck
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.stuck, key)
+		m.queue.Done(key)
+	}()
 }
 
 func (m *eventMapper) retry(key object.Key, failed []event) {

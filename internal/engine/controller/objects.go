@@ -43,8 +43,9 @@ func NewController(shared Shared, c Controller) (*Runner, error) {
 	r.job, r.pool = objectsJob{r, l}, newPool(r.queue, cmp.Or(c.Workers, defaultWorkers))
 	l.Wake, l.Parent.Skipped = r.Wake, func() { r.metrics.SkippedWrites.Inc() }
 	if c.Filter != nil {
-		r.filter = r.newSelfMapper(l.Like, c.Filter)
+		r.filter, r.tracker.Filtered = r.newSelfMapper(l.Like, c.Filter), true
 	}
+	r.home.Cache.Expect(r.Kind, l.Like)
 	return r, nil
 }
 

@@ -157,7 +157,7 @@ func (r *Runner) Start(ctx context.Context, group *WorkerGroup) {
 	}
 	for _, m := range r.allMappers() {
 		for range mapperWorkers {
-			group.Go("", func() { m.work(ctx) })
+			group.Go("", func() { m.work(ctx, group) })
 		}
 	}
 	r.pool.start(ctx, group, func(ctx context.Context, key object.Key, waited time.Duration) { r.run(ctx, key, waited, group) })

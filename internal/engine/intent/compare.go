@@ -217,16 +217,31 @@ func (c *Comparison) Fingerprint() uint64 {
 // Applied reports whether managedFields shows the controller's apply.
 func (c *Comparison) Applied() bool { return slices.ContainsFunc(c.Entries, c.applied) }
 
-// Loses reports whether other, another version of the object, lacks a field that is to stay.
-// An apply removes an object or a map whole once no manager holds any of it.
-func (c *Comparison) Loses(other patch.Object) (lost bool) {
+func (c *Comparison) unwanted() map[*Field]bool {
 	unwanted := map[*Field]bool{}
 	for _, f := range c.Unwanted {
 		unwanted[f] = true
 	}
-	c.root.walk(func(f *Field) bool {
+	return unwanted
+}
+
+// Lingers reports whether other, another version of the object, still has an unwanted field.
+func (c *Comparison) Lingers(other patch.Object) (lingers bool) {
+	unwanted := c.unwanted()
+	c.root.walkBeside(other, func(f *Field, there any) bool {
+		lingers = lingers || unwanted[f] && there != nil
+		return there != nil && !lingers
+	})
+	return lingers
+}
+
+// Loses reports whether other, another version of the object, lacks a field that is to stay.
+// An apply removes an object or a map whole once no manager holds any of it.
+func (c *Comparison) Loses(other patch.Object) (lost bool) {
+	unwanted := c.unwanted()
+	c.root.walkBeside(other, func(f *Field, there any) bool {
 		stays := !unwanted[f] && f.live != nil
-		lost = lost || stays && f.want == nil && !f.once && !f.shadow && len(f.parts) == 0 && !isEmpty(f.live) && f.In(other) == nil
+		lost = lost || stays && f.want == nil && !f.once && !f.shadow && len(f.parts) == 0 && !isEmpty(f.live) && there == nil
 		return stays && !lost
 	})
 	return lost

@@ -3,6 +3,7 @@ package intent
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/settle-k8s/settle/internal/patch"
 )
@@ -104,18 +105,19 @@ func (a aligner) alignItems(f *Field, want, live []any, holders []holder) {
 		}
 	}
 	itemHolders := keys.byItem(holders)
+	free := freeItems{keys: keys}
+	for _, part := range f.parts {
+		if part.want == nil && (!f.mine || slices.ContainsFunc(itemHolders[f.id(part.live)], func(h holder) bool { return h.role == ours })) {
+			free.parts = append(free.parts, part)
+		}
+	}
 	for _, rank := range rest {
-		at := -1
-		if keys.completes(want[rank], want[rank]) {
-			at = slices.IndexFunc(f.parts, func(part *Field) bool {
-				held := slices.ContainsFunc(itemHolders[f.id(part.live)], func(h holder) bool { return h.role == ours })
-				return part.want == nil && (held || !f.mine) && keys.completes(want[rank], part.live)
-			})
+		part := free.completing(want[rank])
+		if part == nil {
+			part = &Field{position: f.item(want[rank]), parent: f}
+			f.parts = append(f.parts, part)
 		}
-		if at < 0 {
-			at, f.parts = len(f.parts), append(f.parts, &Field{position: f.item(want[rank]), parent: f})
-		}
-		f.parts[at].want, f.parts[at].rank = want[rank], rank
+		part.want, part.rank = want[rank], rank
 	}
 	for _, part := range f.parts {
 		item := part.live
@@ -128,12 +130,67 @@ func (a aligner) alignItems(f *Field, want, live []any, holders []holder) {
 	}
 }
 
+// freeItems are the live items of a list that an item of the intent may yet turn out to be.
+type freeItems struct {
+	keys  listKeys
+	parts []*Field
+	index map[string]map[string][]*Field // by the keys that an item spells out, and then by their values
+}
+
+// completing returns the first that could be want, with defaults for the keys that it lacks, or nil.
+func (x *freeItems) completing(want any) *Field {
+	if !x.keys.completes(want, want) {
+		return nil
+	}
+	fields, _ := want.(patch.Object)
+	spelled := slices.DeleteFunc(slices.Clone(x.keys), func(name string) bool { _, ok := fields[name]; return !ok })
+	names := strings.Join(spelled, ",")
+	if x.index[names] == nil {
+		byID := map[string][]*Field{}
+		for _, part := range x.parts {
+			id := spelled.values(part.live)
+			byID[id] = append(byID[id], part)
+		}
+		if x.index == nil {
+			x.index = map[string]map[string][]*Field{}
+		}
+		x.index[names] = byID
+	}
+	for _, part := range x.index[names][spelled.values(want)] {
+		if part.want == nil && x.keys.completes(want, part.live) {
+			return part
+		}
+	}
+	return nil
+}
+
 // walk visits f, and the parts of each field for which visit returns true.
 func (f *Field) walk(visit func(*Field) bool) {
 	if visit(f) {
 		for _, part := range f.parts {
 			part.walk(visit)
 		}
+	}
+}
+
+// walkBeside is walk with each field's value in another version, in which f's is there.
+func (f *Field) walkBeside(there any, visit func(f *Field, there any) bool) {
+	if !visit(f, there) {
+		return
+	}
+	values, _ := there.(patch.Object)
+	if items, ok := there.([]any); ok && f.id != nil {
+		values = make(patch.Object, len(items))
+		for _, item := range slices.Backward(items) {
+			values[f.id(item)] = item
+		}
+	}
+	for _, part := range f.parts {
+		name := part.name
+		if f.id != nil {
+			name = f.id(part.live)
+		}
+		part.walkBeside(values[name], visit)
 	}
 }
 

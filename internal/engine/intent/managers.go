@@ -152,11 +152,15 @@ func parseStep(step string) (item any, ok bool) {
 }
 
 // id identifies an item by its keys.
-func (keys listKeys) id(item any) (id string) {
-	fields, _ := item.(patch.Object)
+func (keys listKeys) id(item any) string {
 	if len(keys) == 0 {
 		return fmt.Sprint(item)
 	}
+	return keys.values(item)
+}
+
+func (keys listKeys) values(item any) (id string) {
+	fields, _ := item.(patch.Object)
 	for _, name := range keys {
 		value := fields[name]
 		if name == "protocol" && value == nil {

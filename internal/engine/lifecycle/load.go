@@ -26,7 +26,7 @@ func (l *Lifecycle) load(ctx context.Context, p *pass.Pass) error {
 	if err := l.checkKey(ctx, p); err != nil {
 		return err
 	}
-	found, err := p.Client.Cluster.Cache.Get(ctx, cache.Read{Kind: l.Kind, Like: l.Like, Tracker: p.Run, Self: true}, p.Key)
+	found, err := p.Client.Cluster.Cache.Get(ctx, cache.Read{Kind: l.Kind, Like: l.Like, Whole: cache.IsUnstructured(l.Like), Tracker: p.Run, Self: true}, p.Key)
 	if outside, ok := errors.AsType[*cache.ScopeError](err); ok {
 		if outside.Cached != nil { // or else its namespace has left, which is no deletion
 			p.Logger().Warn("Woken for a key that cannot be read", "error", outside)

@@ -126,9 +126,10 @@ func (l *Lifecycle) setConditions(p *pass.Pass, obj *primary.Object, report stat
 	if err != nil {
 		return nil, nil, err
 	}
+	stored := status.ByType(saved)
 	for i, c := range current {
 		// Text that the pass left alone may be another controller's, which would put it back.
-		if old := meta.FindStatusCondition(saved, c.Type); old == nil || old.Reason != c.Reason || old.Message != c.Message {
+		if old := stored[c.Type]; old == nil || old.Reason != c.Reason || old.Message != c.Message {
 			current[i].Reason, current[i].Message = p.Mask(c.Reason, c.Message)
 		}
 	}

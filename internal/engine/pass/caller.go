@@ -1,8 +1,10 @@
 package pass
 
 import (
+	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -15,6 +17,9 @@ import (
 )
 
 var _ access.Caller = (*View)(nil)
+
+// unwatchedRecheck is how soon a key runs again that depends on something outside the cache.
+const unwatchedRecheck = 30 * time.Second
 
 // A failedRead is a read that did not give the pass what it asked for.
 type failedRead struct {
@@ -56,6 +61,9 @@ func (p *View) EndRead(read *access.Read) {
 		p.mu.Lock()
 		p.missing = failedRead{kind: read.Kind, key: read.Key}
 		p.mu.Unlock()
+	}
+	if read.Err == nil && read.Tracker != nil && !p.Client.Cluster.Cache.Tracks(read.Read, object.Key{Namespace: cmp.Or(read.Key.Namespace, read.Query.Namespace)}) {
+		p.RecheckAfter(unwatchedRecheck)
 	}
 	if p.Children != nil {
 		p.Children.EndRead(read)

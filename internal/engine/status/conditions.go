@@ -52,23 +52,32 @@ func (r Report) keeps(conditionType string) bool {
 // Nothing that the pass changed in it fails the server's validation. The rest may
 // be another controller's, with other conventions, and is left as it is.
 func (r Report) Conditions(saved, current []metav1.Condition) []metav1.Condition {
-	own := r.own(saved)
+	own, stored, places := r.own(saved), ByType(saved), map[string]int{}
 	var result []metav1.Condition
 	for _, c := range slices.Concat(current, own) {
 		if r.keeps(c.Type) && meta.FindStatusCondition(own, c.Type) == nil {
 			continue
 		}
-		if before := meta.FindStatusCondition(saved, c.Type); before == nil || !equality.Semantic.DeepEqual(*before, c) {
+		if before := stored[c.Type]; before == nil || !equality.Semantic.DeepEqual(*before, c) {
 			repairType(&c)
-			repair(&c, meta.FindStatusCondition(saved, c.Type))
+			repair(&c, stored[c.Type])
 		}
-		if earlier := meta.FindStatusCondition(result, c.Type); earlier != nil { // a type is a key, and the last one holds
-			*earlier = c
+		if earlier, ok := places[c.Type]; ok { // a type is a key, and the last one holds
+			result[earlier] = c
 		} else {
-			result = append(result, c)
+			places[c.Type], result = len(result), append(result, c)
 		}
 	}
 	return result
+}
+
+// ByType returns the first condition of each type, so that a long list need not be searched for each.
+func ByType(conditions []metav1.Condition) map[string]*metav1.Condition {
+	first := make(map[string]*metav1.Condition, len(conditions))
+	for i, c := range slices.Backward(conditions) {
+		first[c.Type] = &conditions[i]
+	}
+	return first
 }
 
 func isType(text string) bool {

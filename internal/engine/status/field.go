@@ -107,10 +107,13 @@ func SetUnstructuredConditions(u *unstructured.Unstructured, conditions []metav1
 		return err
 	}
 	raw, _ := rawConditions(u)["conditions"].([]any)
-	items := make([]any, len(conditions))
+	items, places := make([]any, len(conditions)), map[string]int{}
+	for at, old := range slices.Backward(current) {
+		places[old.Type] = at
+	}
 	for i, c := range conditions {
 		item := patch.Object{}
-		if at := slices.IndexFunc(current, func(old metav1.Condition) bool { return old.Type == c.Type }); at >= 0 {
+		if at, ok := places[c.Type]; ok {
 			if equality.Semantic.DeepEqual(current[at], c) {
 				items[i] = raw[at]
 				continue

@@ -13,6 +13,15 @@ type dependency struct {
 	state      *keyState
 	query      *store.Query // nil for a Get
 	prev, next *dependency
+	metadata   bool // it returned nothing else
+}
+
+// ignoresStatus reports whether c would leave d's result alone if it changed only a status, which an index may look at.
+func (d *dependency) ignoresStatus(c cache.Change) bool {
+	if !d.metadata || c.Old == nil || c.New == nil {
+		return false
+	}
+	return d.query == nil || d.query.SurelyMatches(c.Old) && d.query.SurelyMatches(c.New)
 }
 
 // A bucket holds the reads that only objects with one trait can affect, so that

@@ -9,8 +9,15 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/store"
 )
 
-// maxSetAside bounds what a stuck pass holds on to. Past it the key simply runs again.
-const maxSetAside = 8192
+// These bound what a slow pass holds on to.
+const (
+	// Past maxSetAside changes, the key simply runs again.
+	maxSetAside = 8192
+	// Past maxAsideBytes, only the outline of a change is kept. That is enough to judge it, but not to explain or filter it.
+	maxAsideBytes = 256 << 10
+	// So a filter gets to see this many changes whatever their size, or a pass's own could wake it for ever.
+	minFiltered = 4
+)
 
 // An asideChange is a change that concerned a key while its pass was running.
 type asideChange struct {
@@ -45,6 +52,15 @@ func (r *Run) setAside(c asideChange) {
 	if len(r.aside) == maxSetAside {
 		r.overflowed = true
 		return
+	}
+	if c.Old != nil {
+		r.asideBytes += c.Old.Size()
+	}
+	if c.link == Self {
+		r.asideSelf++
+	}
+	if filtered := r.tracker.Filtered && c.link == Self && r.asideSelf <= minFiltered; r.asideBytes > maxAsideBytes && !filtered {
+		c.Old, c.New = c.Store.Outline(c.Old), c.Store.Outline(c.New)
 	}
 	r.aside = append(r.aside, c)
 }

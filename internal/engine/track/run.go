@@ -25,6 +25,8 @@ type Run struct {
 	aside      []asideChange
 	firstLists map[storeRead]struct{} // those with a change in aside
 	overflowed bool
+	asideBytes int // of the versions that those changes replaced
+	asideSelf  int // how many are to the key's own object
 }
 
 var _ cache.Tracker = (*Run)(nil)
@@ -71,12 +73,35 @@ func (r *Run) record(f func()) {
 // SetUID makes changes to the children of uid wake the key. An empty uid stops that.
 func (r *Run) SetUID(uid types.UID) {
 	r.record(func() {
+		if uid != r.state.uid {
+			r.tracker.release(r.state.kept)
+			r.state.kept = nil
+		}
 		delete(r.tracker.owners, r.state.uid)
 		r.state.uid = uid
 		if uid != "" {
 			r.tracker.owners[uid] = r.state
 		}
 	})
+}
+
+// Keep holds the watch of kind in namespace for as long as the key has its present UID.
+// It is for children that later passes may not read.
+func (r *Run) Keep(c *cache.Cache, kind schema.GroupVersionKind, namespace string) {
+	r.record(func() {
+		id, s := watchID{sourceID{c, kind}, namespace}, r.state
+		if !slices.ContainsFunc(s.kept, func(w *watch) bool { return id == watchID{w.source.id, w.namespace} }) {
+			s.kept = append(s.kept, r.tracker.hold(id))
+		}
+	})
+}
+
+// Dependents returns the keys of the run's controller.
+func (r *Run) Dependents() cache.Dependents {
+	if r == nil {
+		return nil
+	}
+	return r.tracker
 }
 
 // Depend makes the key depend on what a read asks for, whether or not it is there.
@@ -112,20 +137,21 @@ func (r *Run) hold(id watchID, u *use) {
 func (r *Run) addRead(d cache.Dependency, u *use) *dependency {
 	if d.Query != nil {
 		read := u.watch.source.reads.addList(r.state, *d.Query)
-		r.lists = append(r.lists, read)
+		read.metadata, r.lists = d.Metadata, append(r.lists, read)
 		return read
 	}
 	obj := object{sourceID{d.Cache, d.Kind}, d.Key}
 	read := r.gets[obj]
 	switch {
 	case read != nil:
+		read.metadata = read.metadata && d.Metadata
 		return read
 	case d.Self: // Observe reports each change to it as Self, so it needs no place in the index
 		read = &dependency{}
 	default:
 		read = u.watch.source.reads.addGet(r.state, d.Key)
 	}
-	r.gets[obj] = read
+	read.metadata, r.gets[obj] = d.Metadata, read
 	return read
 }
 

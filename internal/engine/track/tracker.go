@@ -45,7 +45,10 @@ type Wake struct {
 
 // A Tracker serves one controller. It is safe for concurrent use.
 type Tracker struct {
-	// mu is taken under a store's lock, so nothing may call a store while it holds mu.
+	// Filtered says that a filter looks at the changes to a key's own object. It is set before the first pass.
+	Filtered bool
+
+	// mu is taken under a store's lock, so nothing may take one of those while it holds mu.
 	mu      sync.Mutex
 	keys    map[types.NamespacedName]*keyState
 	owners  map[types.UID]*keyState
@@ -58,6 +61,7 @@ type keyState struct {
 	uid     types.UID
 	reads   []*dependency
 	watches []*watch // of the last pass that ended
+	kept    []*watch // see Run.Keep
 	run     *Run     // nil between passes
 
 	lost, confirmed int // see Run.LostChildren
@@ -103,7 +107,16 @@ func (t *Tracker) Observe(c cache.Change, links Link) []Wake {
 		}
 	}
 	if src := t.sources[sourceID{c.Cache, c.Kind}]; src != nil {
+		var compared, onlyStatus bool
 		src.reads.match(c, func(d *dependency) {
+			if d.ignoresStatus(c) {
+				if !compared {
+					compared, onlyStatus = true, c.Store.OnlyStatus(c.Change)
+				}
+				if onlyStatus {
+					return
+				}
+			}
 			// A failed read would fail again until the first list ends, and Recovered reports that.
 			if !c.Initial || !src.isAwaitedBy(d.state) {
 				notify(d.state.key, d.state, Read, d)
@@ -111,6 +124,16 @@ func (t *Tracker) Observe(c cache.Change, links Link) []Wake {
 		})
 	}
 	return wakes
+}
+
+// Need reports whether some key depends on more of c.New than its metadata.
+func (t *Tracker) Need(c cache.Change) (needed bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if src := t.sources[sourceID{c.Cache, c.Kind}]; src != nil {
+		src.reads.match(c, func(d *dependency) { needed = needed || !d.metadata })
+	}
+	return needed
 }
 
 // Recovered returns the idle keys whose last pass failed to read kind in c.
@@ -198,6 +221,7 @@ func (t *Tracker) Forget(key types.NamespacedName) {
 func (t *Tracker) forget(s *keyState) {
 	s.dropReads()
 	t.release(s.watches)
+	t.release(s.kept)
 	delete(t.owners, s.uid)
 	delete(t.keys, s.key)
 }

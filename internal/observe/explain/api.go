@@ -74,6 +74,8 @@ type Cache struct {
 	Relists     uint64    `json:"relists"`
 	LastContact time.Time `json:"lastContact,omitzero"`
 	Problem     string    `json:"problem,omitempty"`
+	// Optional is set for a kind that is not installed, and that no controller is for.
+	Optional bool `json:"optional,omitempty"`
 }
 
 // A HotSet is the objects that are kept decoded.
