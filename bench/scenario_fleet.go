@@ -30,15 +30,15 @@ import (
 
 const (
 	fleetSize      = 200
-	podsPerCluster = 20
+	podsPerCluster = 100
 	// Of every hangEvery clusters, one hangs after the cue hang.
 	hangEvery     = 4
 	hang      cue = "hang"
 )
 
 // fleetScenario watches Pods, Services and Deployments in each of many simulated clusters, over TLS.
-func fleetScenario() scenario {
-	return scenario{name: "fleet", prepare: prepareFleet, measure: func(ctx context.Context, t *trial) error {
+func fleetScenario(name string, pods int) scenario {
+	return scenario{name: name, prepare: fleetOf(pods).prepare, measure: func(ctx context.Context, t *trial) error {
 		heap, goroutines := usage.LiveHeap(), runtime.NumGoroutine()
 		return t.contender.watchFleet(ctx, t, func() {
 			time.Sleep(time.Second) // for requests to wind down
@@ -50,7 +50,7 @@ func fleetScenario() scenario {
 
 // hangingScenario times the owners of the healthy clusters, first alone and then beside those of the hanging ones.
 func hangingScenario() scenario {
-	return scenario{name: "hanging", settleOnly: true, prepare: prepareFleet, measure: func(ctx context.Context, t *trial) error {
+	return scenario{name: "hanging", settleOnly: true, prepare: fleetOf(dataset.Replicas).prepare, measure: func(ctx context.Context, t *trial) error {
 		for _, round := range []string{"warm-up", "alone", "beside"} {
 			if round == "beside" {
 				if err := t.cue(hang); err != nil {
@@ -69,8 +69,11 @@ func hangingScenario() scenario {
 	}}
 }
 
-// prepareFleet gives each cluster a Secret with its kubeconfig, and a ConfigMap of the same name to be its owner.
-func prepareFleet(ctx context.Context, s *stage) (_ setting, err error) {
+// A fleetOf is clusters with that many Pods each.
+type fleetOf int
+
+// prepare gives each cluster a Secret with its kubeconfig, and a ConfigMap of the same name to be its owner.
+func (pods fleetOf) prepare(ctx context.Context, s *stage) (_ setting, err error) {
 	var hanging atomic.Bool
 	var stops []func()
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "fleet-"}}
@@ -83,7 +86,7 @@ func prepareFleet(ctx context.Context, s *stage) (_ setting, err error) {
 	err = s.client.Create(ctx, namespace)
 	for i := 0; i < fleetSize && err == nil; i++ {
 		var kubeconfig []byte
-		kubeconfig, err = serveCluster(ctx, i, &stops, func() bool { return i%hangEvery == 0 && hanging.Load() })
+		kubeconfig, err = pods.serveCluster(ctx, i, &stops, func() bool { return i%hangEvery == 0 && hanging.Load() })
 		name := metav1.ObjectMeta{Namespace: namespace.Name, Name: strconv.Itoa(i)}
 		err = errors.Join(err, s.client.Create(ctx, &corev1.ConfigMap{ObjectMeta: name}), s.client.Create(ctx, &corev1.Secret{ObjectMeta: name, Data: map[string][]byte{"kubeconfig": kubeconfig}}))
 	}
@@ -93,7 +96,7 @@ func prepareFleet(ctx context.Context, s *stage) (_ setting, err error) {
 	return set, err
 }
 
-func serveCluster(ctx context.Context, i int, stops *[]func(), hangs func() bool) (kubeconfig []byte, _ error) {
+func (pods fleetOf) serveCluster(ctx context.Context, i int, stops *[]func(), hangs func() bool) (kubeconfig []byte, _ error) {
 	server, err := simulator.New(simulator.Options{Seed: uint64(i), WithoutControllers: []string{"kubelet", "garbage-collector-controller"}})
 	if err != nil {
 		return nil, err
@@ -104,7 +107,7 @@ func serveCluster(ctx context.Context, i int, stops *[]func(), hangs func() bool
 	}
 	*stops = append(*stops, stop)
 	user, err := settle.NewManager(server.Config(), settle.Options{Name: "user"})
-	for n := 0; n < podsPerCluster && err == nil; n++ {
+	for n := 0; n < int(pods) && err == nil; n++ {
 		pod := dataset.Pod(n)
 		pod.Namespace = metav1.NamespaceDefault
 		err = user.Client().Create(ctx, pod)

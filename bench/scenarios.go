@@ -47,7 +47,7 @@ func scenarios(p plan) []scenario {
 		databaseScenario(),
 	}
 	if !p.Quick {
-		all = append(all, largeScenario(p), partsScenario(), applyScenario(), shardScenario(), fleetScenario(), hangingScenario(), explainScenario())
+		all = append(all, largeScenario(p), partsScenario(), applyScenario(), shardScenario(), fleetScenario("fleet", podsPerCluster), fleetScenario("empty fleet", 0), hangingScenario(), explainScenario())
 	}
 	return all
 }

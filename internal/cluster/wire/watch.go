@@ -98,6 +98,7 @@ func (w *Watch) Next() (Event, error) {
 	case string(watch.Deleted):
 		return Event{Type: watch.Deleted, Object: obj}, nil
 	case string(watch.Bookmark):
+		defer w.window.shrink() // a bookmark ends a list, or shows that the watch is quiet
 		return w.bookmark(obj)
 	case string(watch.Error):
 		return Event{}, w.failure(obj)

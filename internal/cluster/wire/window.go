@@ -75,6 +75,13 @@ func (w *window) more() error {
 	return w.err
 }
 
+// shrink lets go of the room that a busy spell took.
+func (w *window) shrink() {
+	if held := w.bytes(); cap(w.buf) > minWindowBytes && len(held) < minWindowBytes {
+		w.buf, w.start = append(make([]byte, 0, minWindowBytes), held...), 0
+	}
+}
+
 func (w *window) makeRoom() {
 	held, size := w.bytes(), cap(w.buf)
 	full := len(w.buf) == size
