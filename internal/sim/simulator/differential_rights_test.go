@@ -104,7 +104,7 @@ func playRights(t *testing.T, cfg *rest.Config, seed uint64) (lines []string) {
 		dryRun := url.Values{"dryRun": {"All"}}
 		switch d.IntN(9) {
 		case 0:
-			p.ask(http.MethodGet, pick(d, path+"/"+name, core, "/api/v1/secrets", core+"/nothings"), nil, "", nil)
+			p.ask(http.MethodGet, pick(d, path+"/"+name, core, "/api/v1/secrets", "/apis/example.com/v1/namespaces/"+ns+"/nothings"), nil, "", nil)
 		case 1:
 			p.ask(http.MethodGet, path, url.Values{"fieldSelector": {pick(d, "", "metadata.name="+name)}}, "", nil)
 		case 2:

@@ -185,9 +185,6 @@ func (s *Server) Unsupported() []string {
 	return slices.Clone(s.unsupported)
 }
 
-// HasWebhooks reports whether any have been served, so that some writes fail while their process is down.
-func (s *Server) HasWebhooks() bool { return s.webhooks.WereServed() }
-
 // UncalledWebhooks names those that a request matched, and that were passed over because nothing has served them.
 func (s *Server) UncalledWebhooks() []string { return s.webhooks.Uncalled() }
 

@@ -43,7 +43,7 @@ func (a Authorizer) Authorize(u User, act Action) error {
 		scope = fmt.Sprintf("in the namespace %q", act.Namespace)
 	}
 	return apierrors.NewForbidden(schema.GroupResource{Group: act.Group, Resource: parent(act.Resource)}, act.Name,
-		fmt.Errorf("User %q cannot %s resource %q in API group %q %s", u.Username, act.Verb, act.Resource, act.Group, scope)) //nolint:staticcheck // the server's words
+		fmt.Errorf("User %q cannot %s resource %q in API group %q %s", u.Username, act.Verb, act.Resource, act.Group, scope))
 }
 
 // lacking returns the parts of the wanted rules that u does not hold in a namespace, or in all if that is empty.

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/settle-k8s/settle/internal/sim/simulator/kinds"
 	"github.com/settle-k8s/settle/internal/sim/simulator/registry"
@@ -73,10 +74,14 @@ func (c *Caller) patched(review registry.Review, k *kinds.Kind, sent, patch []by
 	if review.Subresource == kinds.Scale {
 		k = c.Registry.BodyKind(review.Write)
 	}
-	obj, _, err := k.Decode(kinds.Body{Data: sent})
-	if err != nil {
+	obj := k.New() // which is not pruned before it is validated, as a request's body is
+	if err := utiljson.Unmarshal(sent, obj); err != nil {
 		return nil, err
 	}
+	if obj.GetObjectKind().GroupVersionKind() != k.GroupVersionKind {
+		return nil, errors.New("it changes the apiVersion or kind")
+	}
+	k.Default(obj)
 	return k.Convert(obj, review.Object.GetObjectKind().GroupVersionKind().GroupVersion())
 }
 
