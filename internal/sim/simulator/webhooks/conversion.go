@@ -84,6 +84,9 @@ func convertedObject(response *apiextensionsv1.ConversionResponse, original *uns
 	if obj.GroupVersionKind() != to.WithKind(original.GetKind()) || obj.GetName() != original.GetName() || obj.GetNamespace() != original.GetNamespace() || obj.GetUID() != original.GetUID() {
 		return nil, fmt.Errorf("it must return the same object in %s, and returned %s %q in %s", to, obj.GetKind(), obj.GetName(), obj.GetAPIVersion())
 	}
+	if _, ok := obj.Object["metadata"]; !ok { // even if the original has none, as can happen within an apply
+		return nil, errors.New("missing metadata in converted object")
+	}
 	labels, annotations := obj.GetLabels(), obj.GetAnnotations()
 	delete(obj.Object, "metadata")
 	if metadata, ok := original.Object["metadata"]; ok {
