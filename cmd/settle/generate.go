@@ -36,7 +36,8 @@ overlay. If one has been edited, nothing is written.`,
 				return err
 			}
 			if check {
-				return checkGenerated(cmd.Context(), p)
+				_, err := checkGenerated(cmd.Context(), p)
+				return err
 			}
 			return regenerate(cmd.Context(), p, force, cmd.OutOrStdout())
 		},
@@ -63,18 +64,19 @@ func regenerate(ctx context.Context, p *project.Project, force bool, stdout io.W
 	return err
 }
 
-func checkGenerated(ctx context.Context, p *project.Project) error {
+// checkGenerated returns what would be generated, provided that the project's files hold just that.
+func checkGenerated(ctx context.Context, p *project.Project) (*generate.Output, error) {
 	output, err := generate.Run(ctx, p)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	changes, err := output.Changes()
 	if err != nil || len(changes) == 0 {
-		return err
+		return output, err
 	}
 	var names strings.Builder
 	for _, c := range changes {
 		names.WriteString("\n  " + c.Name)
 	}
-	return fmt.Errorf(`these files are out of date; run "settle generate":%s`, &names)
+	return nil, fmt.Errorf(`these files are out of date; run "settle generate":%s`, &names)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/settle-k8s/settle/internal/cli/build"
 	"github.com/settle-k8s/settle/internal/cli/scaffold"
 )
 
@@ -50,7 +51,7 @@ The exit code is 0 for success, 1 for a failure, and 2 for a mistake in the comm
 		SilenceUsage:  true,
 	}
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
-	root.AddCommand(newAddCommand(), newDemoCommand(), newDevCommand(), newExplainCommand(), newGenerateCommand(), newInitCommand(), newStatusCommand(), newVersionCommand())
+	root.AddCommand(newAddCommand(), newBuildCommand(), newDemoCommand(), newDevCommand(), newExplainCommand(), newGenerateCommand(), newInitCommand(), newStatusCommand(), newVersionCommand())
 	return root
 }
 
@@ -75,7 +76,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 0
 	}
 	fmt.Fprintf(stderr, "%s: %v\n", cmd.CommandPath(), err)
-	if !accepted || errors.As(err, new(usageError)) || errors.As(err, new(scaffold.InputError)) {
+	if !accepted || errors.As(err, new(usageError)) || errors.As(err, new(scaffold.InputError)) || errors.As(err, new(build.InputError)) {
 		fmt.Fprintf(stderr, "Run %q for usage.\n", cmd.CommandPath()+" --help")
 		return exitUsage
 	}

@@ -153,9 +153,15 @@ func GoIgnores(name string) bool {
 
 // Go runs the go command in the project, and returns what it prints.
 func (p *Project) Go(ctx context.Context, args ...string) (string, error) {
+	return p.GoWith(ctx, nil, args...)
+}
+
+// GoWith is Go with further variables in its environment.
+func (p *Project) GoWith(ctx context.Context, env []string, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir, cmd.Stderr = p.Dir, &stderr
+	cmd.Env = append(cmd.Environ(), env...)
 	stdout, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("go %s: %w\n%s", args[0], err, bytes.TrimSpace(stderr.Bytes()))

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -8,6 +9,9 @@ import (
 	"path/filepath"
 	"strings"
 )
+
+// ErrEmpty is in the error for a path that has no objects.
+var ErrEmpty = errors.New("holds no objects")
 
 // Read returns the objects in files and directories, in order. A directory
 // stands for the .yaml, .yml and .json files in and below it, in lexical order,
@@ -43,7 +47,7 @@ func readEach(paths []string, read func(name string) ([]Object, error)) ([]Objec
 			return nil, err
 		}
 		if len(objects) == 0 {
-			return nil, fmt.Errorf("%s holds no objects; name a YAML or JSON manifest, or a directory of .yaml, .yml or .json files", name)
+			return nil, fmt.Errorf("%s %w; name a YAML or JSON manifest, or a directory of .yaml, .yml or .json files", name, ErrEmpty)
 		}
 		all = append(all, objects...)
 	}
