@@ -3,7 +3,9 @@
 package build
 
 import (
+	"bytes"
 	"cmp"
+	"compress/gzip"
 	"fmt"
 	"strings"
 
@@ -103,4 +105,12 @@ func (f files) addYAML(name string, value any) (err error) {
 		return fmt.Errorf("writing %s: %w", name, err)
 	}
 	return nil
+}
+
+func compressedSize(text []byte) int {
+	var compressed bytes.Buffer
+	w := gzip.NewWriter(&compressed)
+	_, _ = w.Write(text) // a buffer cannot fail
+	_ = w.Close()
+	return compressed.Len()
 }

@@ -1,8 +1,6 @@
 package build
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -105,14 +103,9 @@ func (b *Bundle) checkSize() error {
 	var total, most int
 	var largest string
 	for _, name := range slices.Sorted(maps.Keys(b.files)) {
-		var compressed bytes.Buffer
-		w := gzip.NewWriter(&compressed)
-		_, err := w.Write(b.files[name])
-		if err := errors.Join(err, w.Close()); err != nil {
-			return err
-		}
-		if total += compressed.Len(); compressed.Len() > most {
-			largest, most = name, compressed.Len()
+		size := compressedSize(b.files[name])
+		if total += size; size > most {
+			largest, most = name, size
 		}
 	}
 	if total > maxBundle {

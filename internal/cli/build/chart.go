@@ -3,11 +3,15 @@ package build
 import (
 	"bytes"
 	"embed"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
+	"slices"
+	"strconv"
 	"strings"
 	"text/template"
 
@@ -32,25 +36,49 @@ type chart struct {
 	err       error
 }
 
-// WriteChart writes a Helm chart to dir.
+// WriteChart writes a Helm chart to dir. The CRDs lose descriptions if Helm could not store a release otherwise.
 func (r *Release) WriteChart(dir string) error {
 	if err := r.needVersion(); err != nil {
 		return err
 	}
-	c := &chart{Release: r, templates: map[string][]document{}}
+	for {
+		out, err := (&chart{Release: r, templates: map[string][]document{}}).files()
+		switch {
+		case err != nil:
+			return err
+		case fitsInHelm(out):
+			return out.write(dir)
+		case !generate.Shorten(r.parts.CRDs...):
+			return errors.New("even without descriptions, the CRDs are too large for the Secret in which Helm stores a release; ship the installer, or " + generate.ShrinkAdvice)
+		}
+	}
+}
+
+// fitsInHelm estimates a release's record, which holds each file in base64 and again as it is rendered.
+// All that is compressed, and stored in base64 in a Secret.
+func fitsInHelm(chart files) bool {
+	const maxFile, maxRecord = 5 << 20, corev1.MaxSecretSize - 64<<10 // less room for values
+	var record []byte
+	for _, name := range slices.Sorted(maps.Keys(chart)) {
+		if len(chart[name]) > maxFile {
+			return false
+		}
+		record = strconv.AppendQuote(base64.StdEncoding.AppendEncode(record, chart[name]), string(chart[name]))
+	}
+	return base64.StdEncoding.EncodedLen(compressedSize(record)) <= maxRecord
+}
+
+func (c *chart) files() (files, error) {
 	c.addCRDs()
 	c.addPermissions()
 	c.addDeployment()
 	c.addWebhooks()
 	c.addMonitoring()
 	out, err := c.fixedFiles()
-	if err := errors.Join(c.err, err); err != nil {
-		return err
-	}
 	for name, documents := range c.templates {
 		out[path.Join("templates", name)] = writeTemplate(documents)
 	}
-	return out.write(dir)
+	return out, errors.Join(c.err, err)
 }
 
 func (c *chart) fixedFiles() (files, error) {
