@@ -86,7 +86,7 @@ func TestTheChartHoldsWhatTheBaseDoes(t *testing.T) {
 func common(t *testing.T, o manifest.Object) string {
 	lines := slices.DeleteFunc(strings.Split(string(must(yaml.Marshal(o.Object))(t)), "\n"), func(line string) bool {
 		return slices.ContainsFunc([]string{
-			"app.kubernetes.io/", "labels:", "annotations:", "helm.sh/resource-policy: keep", "--webhook-service=", "--namespaces=",
+			"app.kubernetes.io/", "labels:", "annotations:", "helm.sh/resource-policy: keep", "--webhook-service=", "--namespaces=", "namespaceSelector: {}",
 		}, func(own string) bool { return strings.Contains(line, own) })
 	})
 	return strings.Join(lines, "\n")
@@ -96,7 +96,7 @@ func TestValuesReachTheObjects(t *testing.T) {
 	t.Parallel()
 	chart := chartOf(t, awkward(t))
 	for values, want := range map[string][]string{
-		"{}": {`"values":["kube-system","ops"]`, `"value":"230MiB"`, `"name":"blue-awkward-webhook","namespace":"ops"`, "!NetworkPolicy", "!cert-manager"},
+		"{}": {`"values":["kube-system","ops"]`, `"value":"230MiB"`, `"name":"blue-awkward-webhook","namespace":"ops"`, "!NetworkPolicy", "!:null", "!cert-manager"},
 		"{image: {repository: a/b, tag: '1.10', digest: 'sha256:ab'}, replicas: 0}": {`"image":"a/b:1.10@sha256:ab"`, `"replicas":0`},
 		"resources: {limits: {memory: 1.5Gi}}":                                      {`"value":"1382MiB"`},
 		"resources: {limits: {memory: 2000000000}}":                                 {`"value":"1716MiB"`},

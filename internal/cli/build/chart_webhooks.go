@@ -40,15 +40,11 @@ func (c *chart) direct(obj, webhook fields) bool {
 // One that skips the operator's namespace skips the release's.
 func (c *chart) confine(webhook fields) {
 	const watched = "$.Values.watchNamespaces"
-	_, had := webhook["namespaceSelector"]
 	selector := at(webhook, "namespaceSelector")
 	for _, requirement := range itemsOf(selector, "matchExpressions") {
 		if requirement["key"] == corev1.LabelMetadataName {
 			substitute(requirement, "values", map[string]any{c.project.Namespace: releaseNamespace})
 		}
-	}
-	if !had {
-		webhook["namespaceSelector"] = optional{watched, selector}
 	}
 	appendTo(selector, "matchExpressions", optional{watched, fields{
 		"key": corev1.LabelMetadataName, "operator": string(metav1.LabelSelectorOpIn), "values": block("toYaml " + watched),

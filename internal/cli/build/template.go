@@ -101,11 +101,13 @@ func (w *templateWriter) fields(indent int, f fields) {
 
 // entry writes a value after its lead, which is a key and a colon, or a dash.
 func (w *templateWriter) entry(indent int, lead string, value any) {
+	if condition := conditionOf(value); condition != "" {
+		w.line(indent, "{{- if "+condition+" }}")
+		defer w.line(indent, "{{- end }}")
+	}
 	switch v := value.(type) {
 	case optional:
-		w.line(indent, "{{- if "+v.condition+" }}")
 		w.entry(indent, lead, v.value)
-		w.line(indent, "{{- end }}")
 	case block:
 		if lead != "-" {
 			w.line(indent, lead)
@@ -144,6 +146,32 @@ func (w *templateWriter) entry(indent int, lead string, value any) {
 	default: // a number or a bool
 		w.line(indent, fmt.Sprint(lead, " ", v))
 	}
+}
+
+// conditionOf returns when a value is there, or "" if it always is. A map or
+// a list whose entries are all optional is too, since it would otherwise be null.
+func conditionOf(value any) string {
+	var entries []any
+	switch v := value.(type) {
+	case optional:
+		return v.condition
+	case fields:
+		entries = slices.Collect(maps.Values(v))
+	case []any:
+		entries = v
+	}
+	var conditions []string
+	for _, entry := range entries {
+		condition := conditionOf(entry)
+		if condition == "" {
+			return ""
+		}
+		conditions = append(conditions, condition)
+	}
+	if len(conditions) > 1 {
+		return "or (" + strings.Join(slices.Sorted(slices.Values(conditions)), ") (") + ")"
+	}
+	return strings.Join(conditions, "")
 }
 
 var (
