@@ -47,7 +47,7 @@ var bugs = []struct {
 func TestBugsAreCaught(t *testing.T) {
 	for _, bug := range bugs {
 		t.Run(bug.name, func(t *testing.T) {
-			_, err := settletest.TryCheck(t, func(r *settletest.Run) { bug.scenario(r, false) }, appCRD)
+			_, err := settletest.TryCheck(t, func(r *settletest.Run) { bug.scenario(r, false) }, appCRD, settletest.Variations())
 			wantFailure(t, err, bug.says...)
 		})
 	}
@@ -133,7 +133,9 @@ func ensurePassword(ctx context.Context, p *settle.Pass, proposed string) (strin
 	if err != nil {
 		return "", err
 	}
-	return string(stored.Data["password"]), nil
+	// It may be that of an earlier App of this name, and about to be collected.
+	password := string(stored.Data["password"])
+	return password, p.Ensure(ctx, secret(password))
 }
 
 func duplicateBucket(r *settletest.Run, fixed bool) {

@@ -19,6 +19,8 @@ var (
 	roleFlag   = flag.Bool("settletest.role", false, "print the smallest RBAC role that each Check or Play needed")
 )
 
+func init() { check.HookIntoProcess() }
+
 // Check finds the bugs that only a crash or a retry brings out. It plays
 // scenario twice without faults, and then once more for each [Fault] at each of
 // the controller's writes and outside calls. Every run must
@@ -28,8 +30,8 @@ var (
 //     and random values aside;
 //   - change nothing more when the controller is restarted.
 //
-// The first run that does not fails the test, with its story and the flag that
-// replays it.
+// It also derives runs from the scenario's steps; see [Variation]. Each distinct
+// finding fails the test, with its story, the flag that replays it, and a name for [Accept].
 //
 // Each run has a new cluster, and calls scenario anew, so make all state inside
 // it. Unless [RealCluster] is given, the cluster is simulated and the run is in a
@@ -37,17 +39,16 @@ var (
 func Check(t *testing.T, scenario func(r *Run), opts ...Option) {
 	t.Helper()
 	report, err := play(t, check.Check, scenario, opts)
-	if failure, ok := errors.AsType[*check.Failure](err); ok {
-		t.Fatalf("%v\nTo replay it: go test -run %s -settletest.replay=%s", err, shellQuote(pattern(t.Name())), shellQuote(failure.ID))
+	if findings, ok := errors.AsType[check.Findings](err); ok {
+		t.Fatal(findings.Text(func(f *check.Finding) string {
+			return fmt.Sprintf("\nTo replay it: go test -run %s -settletest.replay=%s\nTo accept it: settletest.Accept(%q)", shellQuote(pattern(t.Name())), shellQuote(f.ID), f.Name)
+		}))
 	}
 	conclude(t, "Check", report, err)
 	if report.Story != "" {
 		t.Logf("The replayed run passed:\n%s", report.Story)
 	}
 	t.Logf("%d runs passed.", report.Runs)
-	if report.Unreached > 0 {
-		t.Logf("%d of them took another path than the clean run, and never met their fault.", report.Unreached)
-	}
 }
 
 // Play plays scenario once, with only the faults that it asks for with
@@ -77,19 +78,17 @@ func play(t *testing.T, player player, scenario func(*Run), opts []Option) (chec
 	if options.Real && testing.Short() {
 		t.Skip("needs a control plane, which -short leaves out")
 	}
-	return player(t, func(r *check.Cluster) { scenario(&Run{r}) }, options)
+	report, err := player(t, func(r *check.Cluster) { scenario(&Run{r}) }, options)
+	for _, note := range report.Notes(options) {
+		t.Log(note)
+	}
+	return report, err
 }
 
 func conclude(t *testing.T, name string, report check.Report, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatalf("settletest.%s: %v", name, err)
-	}
-	if report.Leaky > 0 {
-		t.Logf("In %d of %d runs, goroutines were still waiting after the controller had returned.", report.Leaky, report.Runs)
-	}
-	for _, name := range report.Unenforced {
-		t.Logf("The simulator stored the %s, but did not enforce it.", name)
 	}
 	if *roleFlag {
 		role, err := yaml.Marshal(map[string]any{

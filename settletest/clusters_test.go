@@ -53,9 +53,10 @@ func placing(r *settletest.Run, fixed bool) {
 }
 
 func TestFaultsStrikeInAFurtherCluster(t *testing.T) {
-	_, err := settletest.TryCheck(t, func(r *settletest.Run) { placing(r, false) })
+	faults := settletest.Faults(settletest.Crash, settletest.Fail, settletest.LoseReply)
+	_, err := settletest.TryCheck(t, func(r *settletest.Run) { placing(r, false) }, faults)
 	wantFailure(t, err, `With a failure of "create configmaps default/shop in edge"`, "ConfigMap default/shop in edge is missing")
-	settletest.Check(t, func(r *settletest.Run) { placing(r, true) })
+	settletest.Check(t, func(r *settletest.Run) { placing(r, true) }, faults)
 }
 
 func TestClustersAreApart(t *testing.T) {

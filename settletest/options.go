@@ -36,7 +36,8 @@ func RealCluster() Option {
 	})
 }
 
-// Faults limits a [Check] to some faults. With none, it makes only the clean runs and the restarts.
+// Faults limits a [Check] to some faults. It also turns the variations off, unless [Variations]
+// names some. With no faults, it makes only the clean runs and the restarts.
 func Faults(faults ...Fault) Option {
 	return option(func(o *check.Options) error {
 		o.Faults = []check.Fault{}
@@ -46,6 +47,29 @@ func Faults(faults ...Fault) Option {
 			}
 			o.Faults = append(o.Faults, check.Fault(fault))
 		}
+		return nil
+	})
+}
+
+// Variations limits a [Check] to some variations. Without it Check tries all of
+// them, unless [Faults] or [RealCluster] is given.
+func Variations(variations ...Variation) Option {
+	return option(func(o *check.Options) error {
+		o.Variations = []check.Variation{}
+		for _, v := range variations {
+			if !slices.Contains(check.AllVariations(), check.Variation(v)) {
+				return fmt.Errorf("the option Variations was given %q, which is none of %q", v, check.AllVariations())
+			}
+			o.Variations = append(o.Variations, check.Variation(v))
+		}
+		return nil
+	})
+}
+
+// Accept lets a [Check] pass in spite of the findings with these names, which a failure prints.
+func Accept(names ...string) Option {
+	return option(func(o *check.Options) error {
+		o.Accepted = append(o.Accepted, names...)
 		return nil
 	})
 }

@@ -72,6 +72,12 @@ func (r *Run) Inject(fault Fault, at string) { r.run.Inject(check.Fault(fault), 
 // [List] show it one consistent state.
 func (r *Run) Invariant(name string, holds func() error) { r.run.Invariant(name, holds) }
 
+// Allow names an outcome that is as right as the clean run's, such as the other of two
+// objects winning a race. holds recognises it, and is called at each Settle. From a
+// Settle at which it answers otherwise than in the clean run, the run's state is no
+// longer compared. Its invariants, the scenario's own checks and the restart still apply.
+func (r *Run) Allow(name string, holds func() bool) { r.run.Allow(name, holds) }
+
 // Outside adds the state of a fake outside system to what must settle and be the
 // same in every run. state returns a copy of it that encoding/json can encode.
 // The order of its lists does not count.

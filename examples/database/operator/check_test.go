@@ -13,7 +13,13 @@ import (
 
 func TestCheck(t *testing.T) {
 	key := named("my-prod-db")
-	check(t, func(r *settletest.Run) {
+	opts := simulated()
+	if !*allFaults {
+		opts = append(opts, settletest.Faults(settletest.Crash, settletest.LoseReply, settletest.DelayEvents),
+			settletest.Variations(settletest.FreshStart, settletest.EarlyStep, settletest.EarlyDelete, settletest.Recreate,
+				settletest.DeleteChild, settletest.EditChild, settletest.RemoveField, settletest.StaleRestart))
+	}
+	settletest.Check(t, func(r *settletest.Run) {
 		start(r)
 		r.Invariant("Ready means that every member is", func() error {
 			db, sts := settletest.Get[*v1.Database](r, key), settletest.Get[*appsv1.StatefulSet](r, key)
@@ -34,5 +40,5 @@ func TestCheck(t *testing.T) {
 		settletest.Edit(r, key, func(db *v1.Database) { db.Spec.Members = 3 })
 		settleReady()
 		settletest.Delete[*v1.Database](r, key)
-	}, settletest.LoseReply, settletest.DelayEvents)
+	}, opts...)
 }

@@ -15,6 +15,7 @@ var (
 func (r *Run) Call(ctx context.Context, name string, do func() error) error {
 	l, known := ctx.Value(callerKey{}).(*life)
 	if known && l == nil {
+		r.markOpaque()
 		return do()
 	}
 	if !known {
@@ -22,10 +23,11 @@ func (r *Run) Call(ctx context.Context, name string, do func() error) error {
 	}
 	r.watchForHotLoop(name)
 	r.travel("to "+name, 1)
-	if l == nil || l.faults.Severed() {
+	if l == nil || l.isOver() {
 		return errDead
 	}
 	v := r.reach(atCall, name)
+	r.holdForDetour(v)
 	r.locked(func() { v.line = r.story.add(byController, "call "+name) })
 	if v.fault == Fail {
 		r.noteFault("that call fails, with no effect")
@@ -43,7 +45,7 @@ func (r *Run) Call(ctx context.Context, name string, do func() error) error {
 		return errNoAnswer
 	case Crash:
 		r.noteFault("the controller crashes")
-		r.crash(l, r.lag())
+		r.crash(l, r.lag(), true)
 		return errDead
 	}
 	return err

@@ -118,6 +118,14 @@ func (c *Cluster) follow(group, name string) (resource, bool) {
 	return found[0], true
 }
 
+func (c *Cluster) resourceFor(kind schema.GroupVersionKind) resource {
+	found := c.find(func(res resource) bool { return res.kind == kind })
+	if len(found) == 0 {
+		c.Fatalf("The cluster has no kind %q in %q. Check the spelling, or install its CRD.", kind.Kind, kind.GroupVersion())
+	}
+	return found[0]
+}
+
 // resourceOf needs no scheme: a Go type has the name of its kind, and its package that of its version.
 func (c *Cluster) resourceOf(t reflect.Type, kind []schema.GroupVersionKind) resource {
 	if t.Kind() != reflect.Pointer || t.Elem().Kind() != reflect.Struct {
@@ -127,11 +135,7 @@ func (c *Cluster) resourceOf(t reflect.Type, kind []schema.GroupVersionKind) res
 		c.Fatalf("The type %v names no kind. Read with the methods Get and List of the Run, and write with Apply or a client on Config.", t)
 	}
 	if len(kind) == 1 {
-		found := c.find(func(res resource) bool { return res.kind == kind[0] })
-		if len(found) == 0 {
-			c.Fatalf("The cluster has no kind %q in %q. Check the spelling, or install its CRD.", kind[0].Kind, kind[0].GroupVersion())
-		}
-		return found[0]
+		return c.resourceFor(kind[0])
 	}
 	match := func(res resource) bool {
 		return res.kind.Kind == t.Elem().Name() && !scheme.Scheme.Recognizes(res.kind)

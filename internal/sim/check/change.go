@@ -11,7 +11,11 @@ import (
 type change struct {
 	summary string // without values
 	detail  string
+	where   string // the kind and the first field
+	facts   []fact // one for each place that changed, if the object stayed
 }
+
+func (c change) exists() bool { return c.detail != "" }
 
 // changeOf returns the zero change if the facts are the same.
 func changeOf(before, after []fact, isObject bool) change {
@@ -19,17 +23,19 @@ func changeOf(before, after []fact, isObject bool) change {
 	case slices.Equal(before, after):
 		return change{}
 	case isObject && len(before) == 0:
-		return change{"created", "  " + after[0].object + " is created"}
+		return change{summary: "created", detail: "  " + after[0].object + " is created", where: after[0].kind()}
 	case isObject && len(after) == 0:
-		return change{"gone", "  " + before[0].object + " is deleted"}
+		return change{summary: "gone", detail: "  " + before[0].object + " is deleted", where: before[0].kind()}
 	}
 	var paths, details []string
+	var facts []fact
 	was, is := groupBy(before, fact.place), groupBy(after, fact.place)
 	for _, place := range sortedKeys(was, is) {
 		if slices.Equal(valuesOf(was[place]), valuesOf(is[place])) {
 			continue
 		}
 		f := slices.Concat(was[place], is[place])[0]
+		facts = append(facts, f)
 		field, _, _ := strings.Cut(f.path, "[")
 		if !isObject {
 			field = f.object
@@ -42,7 +48,11 @@ func changeOf(before, after []fact, isObject bool) change {
 	if len(paths) == 0 {
 		return change{}
 	}
-	return change{some(paths, 3, ", "), bullets(details)}
+	where := facts[0].object
+	if isObject {
+		where = facts[0].kind() + " " + paths[0]
+	}
+	return change{some(paths, 3, ", "), bullets(details), where, facts}
 }
 
 func bullets(items []string) string { return "  " + some(items, 5, "\n  ") }

@@ -18,10 +18,11 @@ import (
 
 // A fact is one value in an object or in an outside system.
 type fact struct {
-	object string // "Secret default/db"
-	path   string // "data.password"
-	value  string
-	secret bool
+	object  string // "Secret default/db"
+	path    string // "data.password"
+	value   string
+	secret  bool
+	outside bool
 }
 
 // A state is all the facts of a run at one moment.
@@ -33,6 +34,19 @@ func (f fact) shown() string {
 	}
 	return strconv.Quote(f.value)
 }
+
+// namePath is the fact that every object has.
+const namePath = "metadata.name"
+
+func (f fact) kind() string {
+	kind, _, _ := strings.Cut(f.object, " ")
+	return kind
+}
+
+var brackets = regexp.MustCompile(`\[[^]]*\]`)
+
+// field returns the path as [Ignored] has it.
+func (f fact) field() string { return brackets.ReplaceAllString(f.path, "") }
 
 // Ignored names fields that may differ and change freely.
 type Ignored struct {
@@ -50,10 +64,23 @@ var allocated = map[string][]string{
 	"Deployment": {"metadata.annotations.deployment.kubernetes.io/revision"},
 }
 
+// sets holds, by kind, the lists outside status and metadata whose order means nothing.
+var sets = map[string][]string{
+	"Service":            {"spec.ports", "spec.externalIPs", "spec.loadBalancerSourceRanges"},
+	"Endpoints":          {"subsets"},
+	"EndpointSlice":      {"endpoints", "ports"},
+	"NetworkPolicy":      {"spec.ingress", "spec.egress", "spec.policyTypes"},
+	"Role":               {"rules"},
+	"ClusterRole":        {"rules"},
+	"RoleBinding":        {"subjects"},
+	"ClusterRoleBinding": {"subjects"},
+}
+
 // A flattener turns one object, or the state of one outside system, into facts.
 type flattener struct {
 	object string
 	skip   []string // paths without their brackets
+	sets   []string
 	// portable makes the facts fit to compare with another run's. Lists lose their
 	// order where it is one of arrival, and times and generations their values.
 	portable   bool
@@ -86,7 +113,7 @@ func objectFacts(at ref, obj *unstructured.Unstructured, portable bool, skip ...
 	}
 	f := flattener{object: at.String(), skip: slices.Concat(skip, bookkeeping), portable: portable, secret: isSecret(obj), generation: obj.GetGeneration()}
 	if portable {
-		f.skip = append(f.skip, allocated[at.Kind]...)
+		f.skip, f.sets = append(f.skip, allocated[at.Kind]...), sets[at.Kind]
 	}
 	f.walk("", "", obj.Object)
 	return f.facts
@@ -117,7 +144,8 @@ func (f *flattener) walk(path, bare string, value any) {
 		if len(value) == 0 {
 			f.addEmpty(path)
 		}
-		unordered := f.portable && (f.outside || strings.HasPrefix(path, "status.") || strings.HasPrefix(path, "metadata."))
+		unordered := f.portable && (f.outside || strings.HasPrefix(path, "status.") || strings.HasPrefix(path, "metadata.") ||
+			slices.ContainsFunc(f.sets, func(set string) bool { return strings.HasPrefix(bare, set) }))
 		for i, item := range value {
 			index := strconv.Itoa(i)
 			if unordered {
@@ -148,6 +176,8 @@ func (f *flattener) add(path, value string) {
 	}
 	switch {
 	case !f.portable:
+	case f.sets != nil && strings.HasPrefix(path, "metadata.annotations.intent.settle-k8s.github.io/"):
+		value = "(hash)" // of the lists in their order
 	case strings.HasSuffix(path, ".observedGeneration") && value == strconv.FormatInt(f.generation, 10):
 		value = "(current)"
 	case strings.HasSuffix(path, ".observedGeneration"):
@@ -156,7 +186,7 @@ func (f *flattener) add(path, value string) {
 		value = timestamp.ReplaceAllString(value, "(time)")
 	}
 	// kubectl keeps a copy of the data in an annotation.
-	f.facts = append(f.facts, fact{f.object, path, value, isData || f.secret && strings.HasPrefix(path, "metadata.annotations.")})
+	f.facts = append(f.facts, fact{f.object, path, value, isData || f.secret && strings.HasPrefix(path, "metadata.annotations."), f.outside})
 }
 
 // labelOf tells an item of a list from the others, if it has a field for that.

@@ -49,7 +49,7 @@ func (r *Run) injectStepFault(l *life, fault Fault) {
 	switch fault {
 	case Crash:
 		r.noteFault("the controller crashes")
-		r.crash(l, r.lag())
+		r.crash(l, r.lag(), false)
 	case ExpireWatches:
 		r.loseEvents(l, faults.Match{Verb: "watch"})
 		r.noteFault("all events are lost, until the watches expire")

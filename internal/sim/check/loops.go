@@ -1,6 +1,7 @@
 package check
 
 import (
+	"fmt"
 	"time"
 )
 
@@ -30,7 +31,7 @@ func (r *Run) watchForHotLoop(what string) {
 	hot := t.recent[what] > hotRepeats+changesPerStep*t.steps
 	r.mu.Unlock()
 	if hot {
-		r.fail("The controller is in a hot loop: it asked %q over %d times within %v.", what, hotRepeats, hotWindow)
+		r.failWith(newProblem(ruleUnsettled, what, "The controller is in a hot loop: it asked %q over %d times within %v.", what, hotRepeats, hotWindow))
 	}
 }
 
@@ -47,6 +48,6 @@ func (r *Run) watchForChurn(v *visit) {
 	changes, latest := t.changes, r.world.latest
 	r.mu.Unlock()
 	if endless {
-		r.fail("It does not settle: the controller has made %d changes and goes on. The last was:\n%s\n%s", changes, latest, ignoreHint)
+		r.failWith(r.unsettled(fmt.Sprintf("It does not settle: the controller has made %d changes and goes on. The last was:", changes), latest))
 	}
 }

@@ -2,7 +2,9 @@ package check
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -26,11 +28,16 @@ type processes struct {
 
 // A life lasts from one start of the controllers until they stop or crash.
 type life struct {
-	ctx      context.Context
-	cancel   context.CancelFunc
-	faults   *faults.Injector
-	returned []chan struct{} // one for each controller; guarded by Run.mu while it is current
-	asked    map[string]bool // the verbs and resources of its requests; guarded by Run.mu
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	over      atomic.Bool   // its writes and calls have no effect
+	lateCalls atomic.Int64  // since then
+	startedAt time.Time     // of its latest controller; guarded by Run.mu
+	startedIn time.Duration // until its first request; guarded by Run.mu
+	watches   bool          // it has opened one; guarded by Run.mu
+	faults    *faults.Injector
+	returned  []chan struct{} // one for each controller; guarded by Run.mu while it is current
+	asked     map[string]bool // the verbs and resources of its requests; guarded by Run.mu
 }
 
 // callerKey holds, in a context, the *life that it belongs to, which is nil for the scenario.
@@ -42,6 +49,7 @@ type launcher func(context.Context, *faults.Injector) error
 func (r *Run) start(c launcher) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.script.opaque = r.script.opaque || len(r.stages) > 0
 	r.processes.controllers = append(r.processes.controllers, c)
 	if l := r.processes.current; l != nil {
 		r.launchLocked(l, c)
@@ -50,42 +58,95 @@ func (r *Run) start(c launcher) {
 
 // Restart stops the controllers in good order, and starts them afresh.
 func (r *Run) Restart() {
+	r.markOpaque()
+	r.restart()
+}
+
+func (r *Run) restart(rules ...func(*faults.Injector)) {
 	r.proceed()
 	r.note(byTest, "restart the controller")
-	if l := r.takeDown(); l != nil {
-		r.await(l)
-		r.boot()
+	if r.stopControllers() {
+		r.boot(rules...)
 	}
 	r.proceed()
 }
 
-// crash ends l at once, and starts the controllers again after downtime.
-func (r *Run) crash(l *life, downtime time.Duration) {
+// stopControllers reports whether they were running.
+func (r *Run) stopControllers() bool {
+	l := r.takeDown()
+	if l != nil {
+		r.letStart(l)
+		l.cancel(context.Canceled)
+		r.await(l)
+	}
+	return l != nil
+}
+
+// ErrKilled is the cause with which a controller's context ends if it is not to shut down in good order.
+var ErrKilled = errors.New("the controller is killed")
+
+// crash ends l, and starts the controllers again after downtime. atWork says that l has got beyond starting.
+func (r *Run) crash(l *life, downtime time.Duration, atWork bool) {
 	r.mu.Lock()
 	current := r.processes.current == l
 	if current {
 		r.processes.current = nil
 	}
+	atWork = atWork && l.watches || time.Since(l.startedAt) >= r.timing.startup
 	r.mu.Unlock()
 	if !current {
 		return
 	}
-	l.faults.Sever()
-	l.cancel()
-	go func() {
+	if l.cutOffWrites(); atWork {
+		l.kill()
+	}
+	r.background.Go(func() {
+		if !atWork {
+			r.letStart(l)
+			l.kill()
+		}
 		r.await(l)
 		if r.sleep(downtime) {
 			r.note(byController, "starts again")
 			r.boot()
 		}
-	}()
+	})
 }
 
 func (r *Run) shutDown() {
 	if l := r.takeDown(); l != nil {
-		l.faults.Sever()
+		l.cutOffWrites()
+		r.letStart(l)
+		l.kill()
 		r.await(l)
 	}
+}
+
+// letStart waits until l has had time to fill its caches. A controller-runtime manager
+// whose context ends before that spins until they are full, which stops a fake clock for good.
+func (r *Run) letStart(l *life) {
+	var startedAt time.Time
+	r.locked(func() { startedAt = l.startedAt })
+	time.Sleep(time.Until(startedAt.Add(r.timing.startup)))
+}
+
+func (l *life) cutOffWrites() {
+	l.faults.Always(faults.Match{Verb: faults.Write}, faults.Refuse())
+	l.over.Store(true)
+}
+
+// isOver slows down a hot loop in a life that is only left to start, so that time passes.
+// Other callers must not wait here: clients hold a mutex while they read.
+func (l *life) isOver() bool {
+	if l.over.Load() && l.ctx.Err() == nil && l.lateCalls.Add(1) > hotRepeats {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return l.over.Load() || l.faults.Severed()
+}
+
+func (l *life) kill() {
+	l.faults.Sever()
+	l.cancel(ErrKilled)
 }
 
 func (r *Run) takeDown() *life {
@@ -96,9 +157,8 @@ func (r *Run) takeDown() *life {
 	return l
 }
 
-// await ends l, and waits for its controllers to return.
+// await waits for the controllers of an ended life to return.
 func (r *Run) await(l *life) {
-	l.cancel()
 	defer l.faults.Sever()
 	deadline := time.After(r.timing.stop)
 	for _, returned := range l.returned {
@@ -111,14 +171,18 @@ func (r *Run) await(l *life) {
 	}
 }
 
-func (r *Run) boot() {
+func (r *Run) boot(rules ...func(*faults.Injector)) {
 	l := &life{faults: faults.New(), asked: map[string]bool{}}
-	l.ctx, l.cancel = context.WithCancel(context.WithValue(r.ctx, callerKey{}, l))
+	l.ctx, l.cancel = context.WithCancelCause(context.WithValue(context.WithoutCancel(r.ctx), callerKey{}, l))
 	r.listenToControllers(l)
+	for _, add := range rules {
+		add(l.faults)
+	}
 	r.allowForTakeover()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ctx.Err() != nil {
+		l.cancel(ErrKilled)
 		return
 	}
 	r.processes.current = l
@@ -132,12 +196,12 @@ func (r *Run) boot() {
 func (r *Run) launchLocked(l *life, c launcher) {
 	returned := make(chan struct{})
 	l.returned = append(l.returned, returned)
-	r.world.activeAt = time.Now()
+	r.world.activeAt, l.startedAt = time.Now(), time.Now()
 	go func() {
 		defer close(returned)
 		var err error
 		r.guard("The controller", func() { err = c(l.ctx, l.faults) })
-		if l.ctx.Err() == nil {
+		if l.ctx.Err() == nil && !l.over.Load() && r.ctx.Err() == nil {
 			r.exited(l, err)
 		}
 	}()
@@ -154,7 +218,7 @@ func (r *Run) exited(l *life, err error) {
 		return
 	}
 	r.note(byController, "exits: %v", err)
-	r.crash(l, r.timing.lag)
+	r.crash(l, r.timing.lag, true)
 }
 
 func (r *Run) startedAny() bool {

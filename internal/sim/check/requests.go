@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"path"
@@ -29,8 +30,13 @@ func (r *Run) describe(req faults.Request) string {
 
 func (r *Run) listenToControllers(l *life) {
 	l.faults.Always(faults.Match{}, faults.OnArrival(func(req faults.Request) {
+		if l.isOver() {
+			return
+		}
 		r.watchForHotLoop(r.describe(req))
 		r.locked(func() {
+			l.startedIn = cmp.Or(l.startedIn, time.Since(l.startedAt))
+			l.watches = l.watches || req.Verb == "watch"
 			// A controller that asks for something new is still starting.
 			if asks := req.Verb + " " + req.Resource + " " + req.Host; !l.asked[asks] && !isHousekeeping(req.Group, req.Resource) {
 				l.asked[asks], r.world.activeAt = true, time.Now()
@@ -39,7 +45,9 @@ func (r *Run) listenToControllers(l *life) {
 		if isWork(req) {
 			r.locked(func() { r.traffic.writes++ })
 			r.travel("to "+r.describe(req), 1)
-			r.injectFault(l, req, r.begin(l.faults, req, byController, r.reach(atWrite, r.describe(req))))
+			v := r.reach(atWrite, r.describe(req))
+			r.holdForDetour(v)
+			r.injectFault(l, req, r.begin(l.faults, req, byController, v))
 		}
 	}))
 	l.faults.Always(faults.Match{}, faults.After(func(req faults.Request) {
@@ -49,7 +57,7 @@ func (r *Run) listenToControllers(l *life) {
 			r.watchForChurn(v)
 			if v.fault == Crash {
 				r.noteFault("the controller crashes")
-				r.crash(l, r.lag())
+				r.crash(l, r.lag(), true)
 			}
 			r.travel("from "+v.what, v.nth)
 		}
@@ -109,6 +117,7 @@ func (r *Run) end(via *faults.Injector, req faults.Request) *visit {
 	switch {
 	case v == nil:
 	case req.Code >= http.StatusBadRequest:
+		r.traffic.refused = r.traffic.refused || req.Code != http.StatusNotFound && req.Code != http.StatusConflict
 		v.line.outcome = fmt.Sprintf("%d %s", req.Code, http.StatusText(req.Code))
 	case !v.changed:
 		v.line.outcome = "no change"

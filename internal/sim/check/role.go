@@ -110,7 +110,7 @@ func (r *Run) authorize(req faults.Request) {
 	}
 	req = r.ownPart(req)
 	if p, refused := r.home.server.refusal(userOf(account), req); refused {
-		r.fail("The ServiceAccount %s may not %s.\nIt lacks the verb %q. In a project, add this marker and run \"settle generate\":\n  // +kubebuilder:rbac:groups=%q,resources=%s,verbs=%s",
-			account, r.describe(req), p.verb, p.group, p.resource, strings.Join(p.verbs(), ";"))
+		r.failWith(newProblem(rulePermission, p.verb+" "+p.resource, "The ServiceAccount %s may not %s.\nIt lacks the verb %q. In a project, add this marker and run \"settle generate\":\n  // +kubebuilder:rbac:groups=%q,resources=%s,verbs=%s",
+			account, r.describe(req), p.verb, p.group, p.resource, strings.Join(p.verbs(), ";")))
 	}
 }

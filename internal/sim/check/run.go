@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,7 +44,11 @@ type Run struct {
 	world      world
 	traffic    traffic
 	leases     leases
-	states     []state  // at each Settle
+	script     script // of this stage
+	stages     []stage
+	failing    int // workloads that the scenario has made fail
+	complete   bool
+	excursion  excursion
 	unenforced []string // for the Report
 }
 
@@ -56,6 +61,7 @@ func (r *Run) play(ctx context.Context) (err error) {
 	r.ctx, r.cancel = context.WithCancel(context.WithValue(ctx, callerKey{}, (*life)(nil)))
 	defer r.cancel()
 	r.steps = faults.New()
+	r.excursion.arrived, r.excursion.resume = make(chan struct{}), make(chan struct{})
 	if r.home, err = r.addCluster(""); err != nil {
 		return fmt.Errorf("starting the cluster: %w", err)
 	}
@@ -66,8 +72,10 @@ func (r *Run) play(ctx context.Context) (err error) {
 	}()
 
 	r.listenToScenario(r.steps)
-	r.locked(func() { r.story.start = time.Now() })
-	r.boot()
+	r.locked(func() { r.story.start, r.script.started = time.Now(), time.Now() })
+	if !r.trial.isDownIn(0) {
+		r.boot()
+	}
 
 	done := make(chan struct{})
 	go func() {
@@ -99,18 +107,19 @@ func (r *Run) play(ctx context.Context) (err error) {
 func (r *Run) finish() {
 	r.observe()
 	r.mu.Lock()
-	settled := len(r.states) > 0 && r.traffic.steps == 0 && r.world.settledAt.After(r.world.activeAt)
+	settled := len(r.stages) > 0 && r.traffic.steps == 0 && r.world.settledAt.After(r.world.activeAt)
 	r.mu.Unlock()
-	if !settled || r.base != nil && len(r.record().states) < len(r.base.states) {
+	if !settled || r.base != nil && r.stage() < len(r.base.states) {
 		r.Settle()
 	}
 	r.requireInjections()
+	r.locked(func() { r.complete = true })
 	if r.trial.plain {
 		return
 	}
 	if r.base != nil {
-		if problem := r.base.judge(r.record()); problem != "" {
-			r.Fatalf("%s", problem)
+		if wrong := r.base.judge(r.record()); wrong.exists() {
+			r.abort(wrong)
 		}
 	}
 	r.passAgain()
@@ -136,8 +145,10 @@ func (r *Run) Logger() *slog.Logger {
 type stopped struct{}
 
 // Fatalf fails the run and does not return.
-func (r *Run) Fatalf(format string, args ...any) {
-	r.fail(format, args...)
+func (r *Run) Fatalf(format string, args ...any) { r.abort(worded(format, args...)) }
+
+func (r *Run) abort(p problem) {
+	r.failWith(p)
 	panic(stopped{})
 }
 
@@ -152,32 +163,34 @@ func (r *Run) proceed() {
 func (r *Run) guard(who string, f func()) {
 	defer func() {
 		if p := recover(); p != nil && p != (stopped{}) {
-			r.fail("%s panicked: %v\n%s", who, p, debug.Stack())
+			r.failWith(newProblem(rulePanic, strings.ToLower(who), "%s panicked: %v\n%s", who, p, debug.Stack()))
 		}
 	}()
 	f()
 }
 
 // fail ends the run. Only the first failure counts.
-func (r *Run) fail(format string, args ...any) {
-	_ = r.blame(fmt.Sprintf(format, args...))
+func (r *Run) fail(format string, args ...any) { r.failWith(worded(format, args...)) }
+
+func (r *Run) failWith(p problem) {
+	r.blame(p)
 	r.cancel()
 }
 
-// blame is fail for a caller outside the run's bubble. It returns the run's failure.
-func (r *Run) blame(problem string) *Failure {
+// blame is failWith for a caller outside the run's bubble.
+func (r *Run) blame(p problem) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.failed == nil {
 		secrets := &r.checker.secrets
 		r.failed = &Failure{
+			Name:    secrets.Text(p.name),
 			Trial:   secrets.Text(r.trial.String()),
 			ID:      r.trial.id(),
-			Problem: shortenLines(secrets.Text(problem)),
+			Problem: shortenLines(secrets.Text(p.text)),
 			Story:   secrets.Text(r.story.tell(r.checker.opts.Replay != "")),
 		}
 	}
-	return r.failed
 }
 
 func (r *Run) failure() *Failure {

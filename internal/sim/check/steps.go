@@ -40,7 +40,15 @@ func (c *Cluster) Apply(text string) {
 func (c *Cluster) FailWorkload(kind string, key types.NamespacedName, failing bool) {
 	c.proceed()
 	c.note(byTest, "set %s %s%s failing: %t", kind, key, inCluster(c.name), failing)
-	c.locked(func() { c.traffic.steps++ })
+	c.locked(func() {
+		c.traffic.steps++
+		c.script.opaque = true
+		if failing {
+			c.failing++
+		} else {
+			c.failing--
+		}
+	})
 	c.must("FailWorkload", c.server.failWorkload(kind, key, failing))
 }
 

@@ -114,10 +114,3 @@ func some(items []string, most int, separator string) string {
 	}
 	return strings.Join(items, separator)
 }
-
-type logWriter struct{ r *Run }
-
-func (w logWriter) Write(p []byte) (int, error) {
-	w.r.note(byLog, "%s", strings.TrimSpace(string(p)))
-	return len(p), nil
-}

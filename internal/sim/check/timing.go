@@ -10,15 +10,22 @@ import (
 
 // timing holds every wait of a run, on the clock of its cluster.
 type timing struct {
-	quiet   time.Duration // with no change, after which a run has settled
-	brief   time.Duration // the same, once it is where the clean run was
-	limit   time.Duration // for settling
-	lag     time.Duration // the most that events are late, or a controller is down; under brief
-	latency time.Duration // the most that a write takes each way
-	stop    time.Duration // for a controller to return
+	quiet    time.Duration // with no change, after which a run has settled
+	brief    time.Duration // the same, once it is where the clean run was
+	patience time.Duration // the same, before it is blamed for not being there
+	limit    time.Duration // for settling
+	lag      time.Duration // the most that events are late, or a controller is down; under brief
+	latency  time.Duration // the most that a write takes each way
+	stop     time.Duration // for a controller to return
+	startup  time.Duration // for its caches to fill
+	poll     time.Duration // the longest between two looks at a child that it does not watch
 }
 
-func timingFor(opts Options) timing {
+func timingFor(opts Options, program bool) timing {
+	if program {
+		quiet := cmp.Or(opts.Quiet, 5*time.Second)
+		return timing{quiet: quiet, brief: quiet / 5, patience: 3 * quiet, limit: 24 * quiet, lag: quiet / 10, stop: time.Minute}
+	}
 	if opts.Real {
 		quiet := cmp.Or(opts.Quiet, 10*time.Second)
 		return timing{quiet: quiet, brief: quiet / 5, limit: 30 * quiet, lag: quiet / 10, stop: time.Minute}
@@ -26,7 +33,7 @@ func timingFor(opts Options) timing {
 	quiet := cmp.Or(opts.Quiet, 15*time.Minute)
 	return timing{
 		quiet: quiet, brief: quiet / 15, limit: 100 * quiet, lag: min(quiet/30, 10*time.Second),
-		latency: 5 * time.Millisecond, stop: 10 * time.Minute,
+		latency: 5 * time.Millisecond, stop: 10 * time.Minute, startup: time.Second, poll: 61 * time.Minute,
 	}
 }
 

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,7 @@ type traffic struct {
 	rewrites map[string]int
 	changes  int
 	steps    int
+	refused  bool
 
 	recent      map[string]int
 	recentSince time.Time
@@ -39,6 +41,7 @@ type pendingKey struct {
 // A visit is one occasion on which a run reaches a point.
 type visit struct {
 	point
+	masked  point // as every run knows it
 	fault   Fault // that is injected there
 	target  ref   // of a write
 	line    *line
@@ -59,6 +62,7 @@ func (c *Cluster) Inject(fault Fault, prefix string) {
 	if !slices.Contains(AllFaults(), fault) {
 		r.Fatalf("Inject was given the fault %q, which is none of %q.", fault, AllFaults())
 	}
+	r.markOpaque()
 	r.locked(func() { r.traffic.wanted = append(r.traffic.wanted, injection{fault, prefix, inCluster(c.name)}) })
 }
 
@@ -71,7 +75,7 @@ func (r *Run) requireInjections() {
 }
 
 func (r *Run) wasInjected() bool {
-	return slices.ContainsFunc(r.record().visits, func(v *visit) bool { return v.fault == r.trial.fault })
+	return slices.ContainsFunc(r.record().visits, func(v *visit) bool { return v.fault != "" && v.masked == cmp.Or(r.trial.second, r.trial.strike).at })
 }
 
 // Writes returns how many write requests the controllers have sent.
@@ -90,7 +94,7 @@ func (r *Run) reach(sort pointSort, what string) *visit {
 		return &visit{point: point{sort: sort, what: what}}
 	}
 	t := &r.traffic
-	p := point{sort: sort, what: what, stage: len(r.states)}
+	p := point{sort: sort, what: what, stage: len(r.stages)}
 	if r.base != nil {
 		p.what = r.base.mask(what)
 	}
@@ -98,13 +102,15 @@ func (r *Run) reach(sort pointSort, what string) *visit {
 	p.nth = t.seen[p]
 
 	v := &visit{point: p}
-	v.what = what
+	v.what, v.masked = what, p
 	wanted := slices.IndexFunc(t.wanted, func(in injection) bool {
 		return sort != atStep && v.admits(in.fault) && strings.HasPrefix(what, in.prefix) && strings.HasSuffix(what, in.suffix)
 	})
 	switch {
 	case r.trial.fault != "" && r.trial.at == p:
 		v.fault = r.trial.fault
+	case r.trial.second.fault != "" && r.trial.second.at == p:
+		v.fault = r.trial.second.fault
 	case wanted >= 0:
 		v.fault = t.wanted[wanted].fault
 		t.wanted = slices.Delete(t.wanted, wanted, wanted+1)
@@ -115,11 +121,13 @@ func (r *Run) reach(sort pointSort, what string) *visit {
 }
 
 // nextStage ends the faults that last for a stage, and starts its counts anew.
-func (r *Run) nextStage() {
+func (r *Run) nextStage(settled snapshot) {
 	r.mu.Lock()
+	r.stages = append(r.stages, stage{r.script, settled})
+	r.script, r.world.settledAt = script{started: time.Now()}, time.Now()
 	t := &r.traffic
 	lifts := t.lifts
-	t.lifts, t.changes, t.steps = nil, 0, 0
+	t.lifts, t.changes, t.steps, t.refused = nil, 0, 0, false
 	clear(t.rewrites)
 	r.mu.Unlock()
 	for _, lift := range lifts {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A Fault is a way for a write, an outside call or a step to go wrong.
@@ -61,13 +62,45 @@ func (p point) admits(fault Fault) bool {
 	return fault == restart
 }
 
-// A trial is the plan of one run.
-type trial struct {
-	seed  uint64
-	twin  bool // the second clean run
-	plain bool // nothing is checked but what the scenario asks for
+// A strike is a fault at a point.
+type strike struct {
 	fault Fault
 	at    point
+}
+
+// A trial is the plan of one run.
+type trial struct {
+	seed   uint64
+	clock  clock
+	plain  bool // nothing is checked but what the scenario asks for
+	inStep bool // no Settle returns sooner than in the clean run
+	idle   bool // it only waits, where others restart to force a further pass
+	strike
+	second strike
+	detour *detour
+}
+
+// A clock says when a run starts.
+type clock uint8
+
+const (
+	firstClock clock = iota
+	otherPhase       // of the second clean run: whatever is made from the time differs, and so shows as random
+	samePhase        // of a third: another year with the same calendar
+	shifted          // as otherPhase, but with the first run's seed
+)
+
+func (t trial) epoch() time.Time {
+	const day, year = 24 * time.Hour, 365 * 24 * time.Hour
+	// A whole second, and as far as can be from the full hour at which schedules tend to fire.
+	start := time.Date(2000, 1, 1, 10, 1, 0, 0, time.UTC).Add(draw(t.seed, 8*year, "epoch", 0).Truncate(day))
+	switch t.clock {
+	case samePhase:
+		return start.AddDate(28, 0, 0)
+	case otherPhase, shifted:
+		return start.Add(draw(^t.seed, 10*year, "epoch", 0))
+	}
+	return start
 }
 
 // trials lists the runs that follow the clean ones.
@@ -75,7 +108,7 @@ func trials(seed uint64, points []point, faults []Fault) (all []trial) {
 	for _, fault := range append([]Fault{restart}, AllFaults()...) {
 		for _, p := range points {
 			if p.admits(fault) && (fault == restart || faults == nil || slices.Contains(faults, fault)) {
-				all = append(all, trial{seed: seed, fault: fault, at: p})
+				all = append(all, trial{seed: seed, strike: strike{fault, p}})
 			}
 		}
 	}
@@ -85,33 +118,54 @@ func trials(seed uint64, points []point, faults []Fault) (all []trial) {
 // randomSeed is the seed of all that is random in the run. One with a fault shares the
 // first clean run's, so that it takes the same path as far as its point.
 func (t trial) randomSeed() uint64 {
-	if t.twin {
+	if t.clock == otherPhase || t.clock == samePhase {
 		return ^t.seed
 	}
 	return t.seed
 }
 
+func (p point) id() string {
+	return fmt.Sprintf("%s %d.%d", strings.TrimSpace(string(p.sort)+" "+p.what), p.stage+1, p.nth)
+}
+
 func (t trial) id() string {
-	if t.fault == "" {
+	switch {
+	case t.detour != nil:
+		return fmt.Sprintf("%d/%s/%s", t.seed, t.detour.variation, t.detour.id)
+	case t.fault == "":
 		return fmt.Sprintf("%d/clean", t.seed)
+	case t.second.fault == "":
+		return fmt.Sprintf("%d/%s/%s", t.seed, t.fault, t.at.id())
 	}
-	return fmt.Sprintf("%d/%s/%s %d.%d", t.seed, t.fault, strings.TrimSpace(string(t.at.sort)+" "+t.at.what), t.at.stage+1, t.at.nth)
+	return fmt.Sprintf("%d/%s/%s%s%s/%s", t.seed, t.fault, t.at.id(), pairSign, t.second.fault, t.second.at.id())
 }
 
 func (t trial) String() string {
 	switch {
 	case t.plain:
 		return "The scenario failed"
+	case t.detour != nil:
+		return "With " + t.detour.words
 	case t.fault == "":
 		return "With no fault"
-	case t.fault == restart:
-		return fmt.Sprintf("With a restart after Settle %d", t.at.stage+1)
-	case t.at.sort == atStep && t.fault == Crash:
-		return fmt.Sprintf("With the controller down during the steps before Settle %d", t.at.stage+1)
-	case t.at.sort == atStep:
-		return fmt.Sprintf("With the events lost of the steps before Settle %d", t.at.stage+1)
+	case t.second.fault == "":
+		return "With " + t.words()
+	case t.isRepeat():
+		return "With " + t.words() + ", twice"
 	}
-	return fmt.Sprintf("With %s %q", t.fault.phrase(), t.at.what)
+	return "With " + t.words() + ", and then " + t.second.words()
+}
+
+func (s strike) words() string {
+	switch {
+	case s.fault == restart:
+		return fmt.Sprintf("a restart after Settle %d", s.at.stage+1)
+	case s.at.sort == atStep && s.fault == Crash:
+		return fmt.Sprintf("the controller down during the steps before Settle %d", s.at.stage+1)
+	case s.at.sort == atStep:
+		return fmt.Sprintf("the events lost of the steps before Settle %d", s.at.stage+1)
+	}
+	return fmt.Sprintf("%s %q", s.fault.phrase(), s.at.what)
 }
 
 // phrase describes the fault, in words that the name of a write or a call can follow.

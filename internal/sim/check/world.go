@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/settle-k8s/settle/internal/sim/faults"
 )
@@ -44,15 +43,18 @@ type world struct {
 	// touched holds what the controllers or the scenario wrote to, and whether that
 	// was its status. Only these are compared: the rest follows from them. A ref
 	// without a name stands for the objects that the server named.
-	touched    map[ref]bool
-	outside    []*outside
-	invariants []invariant
+	touched      map[ref]bool
+	made         map[ref]bool // what the controllers created
+	version      string       // the first cluster's latest resourceVersion
+	outside      []*outside
+	alternatives []alternative
+	invariants   []invariant
 
 	history []fact // each value that a key of a Secret took
 
 	activeAt, settledAt time.Time
-	latest              string // the last change, in detail
-	frozen              bool   // any change by the controllers is a failure
+	latest              change
+	frozen              bool // any change by the controllers is a failure
 }
 
 type outside struct {
@@ -67,7 +69,7 @@ type invariant struct {
 }
 
 func newWorld() world {
-	return world{objects: map[ref]*unstructured.Unstructured{}, touched: map[ref]bool{}}
+	return world{objects: map[ref]*unstructured.Unstructured{}, touched: map[ref]bool{}, made: map[ref]bool{}}
 }
 
 // Invariant has holds called now, and after every change.
@@ -117,7 +119,10 @@ func (r *Run) observe() {
 // caller holds observing, and checks the invariants if anything changed.
 func (r *Run) take(at ref, obj *unstructured.Unstructured) (changed bool) {
 	if at.Kind == "Event" && isHousekeeping(at.Group, "events") || at.Kind == "Lease" && isHousekeeping(at.Group, "leases") {
-		r.locked(func() { r.putLocked(at, obj) })
+		r.locked(func() {
+			r.putLocked(at, obj)
+			r.traffic.refused = r.traffic.refused || obj != nil && obj.Object["type"] == "Warning"
+		})
 		return false
 	}
 	skip := skipping(r.checker.opts.Ignored, at.Kind)
@@ -127,7 +132,7 @@ func (r *Run) take(at ref, obj *unstructured.Unstructured) (changed bool) {
 	r.putLocked(at, obj)
 	if !w.isTouched(at, cmp.Or(obj, old)) {
 		if !slices.Contains(skip, "") {
-			w.activeAt, w.latest = time.Now(), "  "+at.String()+", by the cluster"
+			w.activeAt, w.latest = time.Now(), change{where: at.Kind, detail: "  " + at.String() + ", by the cluster"}
 		}
 		r.mu.Unlock()
 		return true
@@ -136,8 +141,13 @@ func (r *Run) take(at ref, obj *unstructured.Unstructured) (changed bool) {
 	c := changeOf(objectFacts(at, old, false, skip...), after, true)
 	w.history = append(w.history, slices.DeleteFunc(after, func(f fact) bool { return !f.isSecretData() })...)
 	cause := r.traffic.causeOf(at)
-	if cause == nil && c != (change{}) {
+	switch {
+	case cause == nil && c.exists():
 		r.story.add(byCluster, at.String()).outcome = c.summary
+	case cause != nil && cause.line.by == byTest && (old != nil || obj != nil):
+		r.noteStepLocked(cause, step{at, old, obj})
+	case cause != nil && old == nil:
+		w.made[at] = true
 	}
 	r.mu.Unlock()
 	r.changed(c, cause)
@@ -151,6 +161,9 @@ func (r *Run) putLocked(at ref, obj *unstructured.Unstructured) {
 		return
 	}
 	w.objects[at] = obj
+	if at.cluster == "" {
+		w.version = obj.GetResourceVersion()
+	}
 	r.checker.secrets.Add(obj)
 	r.checker.secrets.Public(obj)
 	r.checker.secrets.PublicKind(obj.GroupVersionKind())
@@ -168,18 +181,18 @@ func (t *traffic) causeOf(at ref) *visit {
 
 // changed notes a change, and the write or call that made it, if any did.
 func (r *Run) changed(c change, cause *visit) {
-	if c == (change{}) {
+	if !c.exists() {
 		return
 	}
 	r.mu.Lock()
-	r.world.activeAt, r.world.latest = time.Now(), c.detail
+	r.world.activeAt, r.world.latest = time.Now(), c
 	if cause != nil {
 		cause.changed, cause.line.outcome = true, c.summary
 	}
 	forbidden := r.world.frozen && cause != nil
 	r.mu.Unlock()
 	if forbidden {
-		r.fail("A further pass changes what had settled.\n%s", c.detail)
+		r.failWith(newProblem(ruleUnstable, c.where, "A further pass changes what had settled.\n%s%s", c.detail, r.checker.ignoreHint(c.facts)))
 	}
 }
 
@@ -193,7 +206,7 @@ func (r *Run) observeOutside(cause *visit) {
 		facts := r.readOutside(o)
 		c := changeOf(o.facts, facts, false)
 		r.locked(func() { o.facts = facts })
-		if c != (change{}) {
+		if c.exists() {
 			c.summary += " changed"
 			r.changed(c, cause)
 		}
@@ -223,40 +236,21 @@ func (r *Run) readOutside(o *outside) (facts []fact) {
 // checkInvariants needs observing held.
 func (r *Run) checkInvariants() {
 	var invariants []invariant
-	r.locked(func() { invariants = r.world.invariants })
+	r.locked(func() {
+		if !r.excursion.begun { // they were written for the scenario's own steps
+			invariants = r.world.invariants
+		}
+	})
 	for _, inv := range invariants {
 		if r.ctx.Err() != nil {
 			return
 		}
 		r.guard("An invariant", func() {
 			if err := inv.holds(); err != nil {
-				r.fail("The invariant %q is broken: %v", inv.name, err)
+				r.failWith(newProblem("invariant", inv.name, "The invariant %q is broken: %v", inv.name, err))
 			}
 		})
 	}
-}
-
-// state returns what is to be the same in every run.
-func (r *Run) state() (s state) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	w := &r.world
-	for at, obj := range w.objects {
-		if !w.isTouched(at, obj) {
-			continue
-		}
-		skip := skipping(r.checker.opts.Ignored, at.Kind)
-		// The status of a built-in kind tells of the path taken, as in a Deployment's revisions.
-		if scheme.Scheme.Recognizes(obj.GroupVersionKind()) && !w.touched[at] {
-			skip = append(skip, "status")
-		}
-		s = append(s, objectFacts(at, obj, true, skip...)...)
-	}
-	for _, o := range w.outside {
-		s = append(s, o.facts...)
-	}
-	slices.SortStableFunc(s, func(a, b fact) int { return cmp.Compare(a.object, b.object) })
-	return s
 }
 
 // list returns the objects of a kind, by namespace and name. They are not the caller's to alter.

@@ -26,7 +26,7 @@
 // [RefuseStreamingLists]. If there is none, [StaleLists] and [Before] act and
 // the request is forwarded. On the way back come [After] and [LoseReply].
 //
-// [DelayEvents], [HoldEvents], [DuplicateEvents] and [SwallowListEnd] act on the
+// [DelayEvents], [SpaceEvents], [HoldEvents], [DuplicateEvents] and [SwallowListEnd] act on the
 // events of matching watches, those already open included, and count events
 // instead of requests. They never reorder events.
 //

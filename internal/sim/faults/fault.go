@@ -21,6 +21,7 @@ type Fault struct {
 	refusal func(Request) *apierrors.StatusError // nil: refuse the connection
 	version string
 	delay   time.Duration
+	spaced  bool // the delays add up
 }
 
 // A stage is the point at which a fault acts.
@@ -119,6 +120,9 @@ func LoseReply() Fault {
 // DelayEvents delivers each event, bookmarks included, d after it arrived. The
 // delays do not add up. The snapshot that opens a streaming list is not delayed.
 func DelayEvents(d time.Duration) Fault { return Fault{stage: delayingEvent, delay: d} }
+
+// SpaceEvents delivers each event d after the one before, so that a client sees each state of a backlog.
+func SpaceEvents(d time.Duration) Fault { return Fault{stage: delayingEvent, delay: d, spaced: true} }
 
 // HoldEvents keeps events, bookmarks included, until the rule is lifted. The
 // snapshot that opens a streaming list is not held.

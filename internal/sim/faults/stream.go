@@ -117,7 +117,9 @@ func (s *stream) awaitDelivery() delivery {
 	}
 	for _, rule := range d.waits {
 		var due <-chan time.Time // never, for a hold
-		if rule.fault.stage == delayingEvent {
+		if rule.fault.spaced {
+			due = time.After(rule.fault.delay)
+		} else if rule.fault.stage == delayingEvent {
 			due = time.After(time.Until(d.arrival.Add(rule.fault.delay)))
 		}
 		select {

@@ -39,6 +39,8 @@ type Options struct {
 	// WithoutControllers turns off stand-ins, named as in kube-controller-manager's
 	// --controllers flag. "kubelet" is the one that schedules and runs Pods.
 	WithoutControllers []string
+	// Inert turns off all of them.
+	Inert bool
 	// CRDs, if several servers share it, saves all but the first from compiling each CRD.
 	CRDs *CRDCache
 }
@@ -92,7 +94,9 @@ func New(opts Options) (*Server, error) {
 	s.registry.Seed(seed)
 	go func() {
 		defer close(s.stopped)
-		s.controllers.Run(s.running)
+		if !opts.Inert {
+			s.controllers.Run(s.running)
+		}
 	}()
 	return s, nil
 }
