@@ -37,6 +37,7 @@ func TestEveryRowIsMeasured(t *testing.T) {
 	for args, p := range map[string]plan{
 		"-objects 50 -runs 1":            {Objects: 50},
 		"-objects 50 -runs 1 -ctrlcache": {Objects: 50, Ctrlcache: true},
+		"-objects 50 -runs 1 -growth":    {Objects: 50, Growth: true},
 	} {
 		t.Run(args, func(t *testing.T) {
 			out := runBench(t, args)

@@ -3,6 +3,7 @@
 //
 //	go run ./bench [-quick] [-only REGEXP] [-write]
 //	go run ./bench -ctrlcache [-quick] [-write]
+//	go run ./bench -growth [-only REGEXP] [-write]
 //	go run ./bench -churn 30m [-write]
 //
 // Each contender (contenders.go) goes through each scenario (scenarios.go), which records samples
@@ -59,6 +60,8 @@ func run(ctx context.Context, args []string, out, progress io.Writer) (err error
 		section.Name, present = "churn", presentChurn
 	} else if p.Ctrlcache {
 		section.Name = "ctrlcache"
+	} else if p.Growth {
+		section.Name, present = "growth", presentGrowth
 	}
 	if p.Write {
 		if err := section.Check(); err != nil {

@@ -24,6 +24,7 @@ type plan struct {
 	Only      string
 	Churn     time.Duration
 	Ctrlcache bool
+	Growth    bool
 	Write     bool
 	Profiles  string
 }
@@ -37,6 +38,7 @@ func parsePlan(args []string, usage io.Writer) (p plan, err error) {
 	flags.StringVar(&p.Only, "only", "", "run the scenarios whose names match this `regexp`")
 	flags.DurationVar(&p.Churn, "churn", 0, "instead of comparing, follow settle's memory through churn of this length")
 	flags.BoolVar(&p.Ctrlcache, "ctrlcache", false, "instead of settle itself, measure controller-runtime with settle's cache")
+	flags.BoolVar(&p.Growth, "growth", false, "instead of comparing, measure work at a usual size and at ten times it")
 	flags.BoolVar(&p.Write, "write", false, "put the results in "+page)
 	flags.StringVar(&p.Profiles, "profiles", "", "save a CPU profile of each scenario and contender in this `directory`")
 	if err := flags.Parse(args); err != nil {
@@ -55,6 +57,8 @@ func parsePlan(args []string, usage io.Writer) (p plan, err error) {
 		return p, errors.New("-runs and -churn cannot be negative")
 	case p.Churn > 0 && (p.Quick || p.Only != "" || p.Runs > 1 || p.Ctrlcache):
 		return p, errors.New("-churn is one run of one scenario; leave out -quick, -only, -runs and -ctrlcache")
+	case p.Growth && (p.Quick || p.Churn > 0 || p.Ctrlcache):
+		return p, errors.New("-growth has scenarios of its own; leave out -quick, -churn and -ctrlcache")
 	case p.Write && (p.Quick || p.Only != ""):
 		return p, errors.New("-write replaces the whole table; leave out -quick and -only")
 	}

@@ -22,18 +22,23 @@ func presentComparison(s *stage, all results) presentation {
 	var charted []report.Row
 	text.WriteString(s.caption())
 	for _, t := range tables(s.plan) {
-		var rows []report.Row
-		for _, r := range t.rows {
-			if samples := all.samples(r); samples != nil {
-				rows = append(rows, report.Row{Title: r.title, Unit: r.unit, Target: r.target, Samples: samples})
-			}
-		}
+		rows := all.measured(t.rows)
 		if len(rows) > 0 {
 			fmt.Fprintf(&text, "\n### %s\n\n%s", t.title, report.Table(names, rows))
 		}
 		charted = append(charted, rows...)
 	}
 	return presentation{text.String(), report.Chart(names[1]+"'s defaults", charted), "The ratios in the table of targets"}
+}
+
+// measured returns those of the rows that have samples.
+func (all results) measured(rows []row) (measured []report.Row) {
+	for _, r := range rows {
+		if samples := all.samples(r); samples != nil {
+			measured = append(measured, report.Row{Title: r.title, Unit: r.unit, Target: r.target, Samples: samples})
+		}
+	}
+	return measured
 }
 
 // samples returns nil for a row whose scenario was not run.

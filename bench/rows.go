@@ -20,6 +20,9 @@ type row struct {
 }
 
 func tables(p plan) []table {
+	if p.Growth {
+		return []table{{"CPU at ten times the size", growthRows(p)}}
+	}
 	if p.Ctrlcache {
 		return []table{{"controller-runtime on either cache", ctrlcacheRows(p)}}
 	}

@@ -34,6 +34,9 @@ func scenarios(p plan) []scenario {
 	if p.Churn > 0 {
 		return []scenario{churnScenario(p)}
 	}
+	if p.Growth {
+		return growthScenarios()
+	}
 	if p.Ctrlcache {
 		return ctrlcacheScenarios(p)
 	}

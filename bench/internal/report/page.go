@@ -22,12 +22,14 @@ func (s Section) Write(text, chart, description string) error {
 	if err != nil {
 		return err
 	}
-	image := strings.TrimSuffix(s.Page, ".md") + "-" + s.Name + ".svg"
-	if err := os.WriteFile(image, []byte(chart), 0o644); err != nil {
-		return err
+	if chart != "" {
+		image := strings.TrimSuffix(s.Page, ".md") + "-" + s.Name + ".svg"
+		if err := os.WriteFile(image, []byte(chart), 0o644); err != nil {
+			return err
+		}
+		text = fmt.Sprintf("![%s](%s)\n\n%s", description, filepath.Base(image), text)
 	}
-	page := fmt.Sprintf("%s\n![%s](%s)\n\n%s\n%s", before, description, filepath.Base(image), text, after)
-	return os.WriteFile(s.Page, []byte(page), 0o644)
+	return os.WriteFile(s.Page, fmt.Appendf(nil, "%s\n%s\n%s", before, text, after), 0o644)
 }
 
 // surroundings returns the page around the section, markers included.
