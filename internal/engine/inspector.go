@@ -47,6 +47,9 @@ func (e inspector) Overview() explain.Overview {
 			c.Problem = err.Error()
 			c.Optional = meta.IsNoMatchError(err) && !slices.ContainsFunc(runners, func(r *controller.Runner) bool { return r.Kind == s.Kind })
 		}
+		if c.Optional { // it has no watch that could grow stale
+			c.LastContact = time.Time{}
+		}
 		o.Caches = append(o.Caches, c)
 	}
 	return o

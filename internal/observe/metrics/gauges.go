@@ -61,7 +61,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		gauge("settle_cache_bytes", "Estimated memory of the cached objects.", float64(c.Bytes), kind)
 		gauge("settle_watch_up", "Whether the kind is synced and its latest list or watch worked, or is optional and not installed.", truth(c.Problem == "" || c.Optional), kind)
 		counter("settle_watch_relists_total", "Lists after the first.", float64(c.Relists), kind)
-		if !c.LastContact.IsZero() && !c.Optional {
+		if !c.LastContact.IsZero() {
 			gauge("settle_watch_age_seconds", "Time since the watch last heard from the server.", time.Since(c.LastContact).Seconds(), kind)
 		}
 	}
