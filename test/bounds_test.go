@@ -115,7 +115,7 @@ func TestManagerComesBackToWhereItBegan(t *testing.T) {
 			t.Logf("before: %+v; after one round: %+v; after ten: %+v", before, once, after)
 			harness.Must(t, errors.Join(
 				atMost("goroutines", after.goroutines, before.goroutines),
-				atMost("requests in ten minutes", after.requests, before.requests*5/4),           // watches are renewed at random times
+				atMost("requests in ten minutes", after.requests, before.requests*5/4),            // watches are renewed at random times
 				atMost("bytes of heap that nine more rounds left", after.heap-once.heap, 128<<10), // a sample for a dictionary, and maps' spare room
 				harness.Equal("the manager's heap was measured", once.heap > 16<<10, true),
 			))
