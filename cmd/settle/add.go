@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -137,6 +138,9 @@ func adding(plan func(context.Context, *project.Project, []generate.Kind) (*scaf
 		p, err := project.Find()
 		if err != nil {
 			return err
+		}
+		if !p.HasGo() {
+			return fmt.Errorf(`this project has no Go in it; add an entry to %s, and run "settle generate"`, p.Watches)
 		}
 		output, err := generate.Run(cmd.Context(), p)
 		if err != nil {

@@ -33,9 +33,8 @@ type devFlags struct {
 func newDevCommand() *cobra.Command {
 	var flags devFlags
 	cmd := &cobra.Command{
-		Use:        "dev [--run [-- OPERATOR FLAGS]]",
-		Short:      "Run a local cluster until interrupted",
-		SuggestFor: []string{"run"},
+		Use:   "dev [--run [-- OPERATOR FLAGS]]",
+		Short: "Run a local cluster until interrupted",
 		Long: `Run upstream's etcd, kube-apiserver and kube-controller-manager on loopback
 until interrupted. The kubeconfig appears once the cluster is ready, and is
 removed when it stops. Your own kubeconfig is never read or written.

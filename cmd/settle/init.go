@@ -14,18 +14,24 @@ import (
 func newInitCommand() *cobra.Command {
 	var opts scaffold.InitOptions
 	cmd := &cobra.Command{
-		Use:   "init --module PATH --domain DOMAIN",
+		Use:   "init (--module PATH | --helm CHART) --domain DOMAIN",
 		Short: "Start an operator in this directory",
 		Long: `Start an operator in this directory: a Go module, its main function, a
 Dockerfile and a README. No file is overwritten.
 
 The project depends on the settle that this program was built from: the same
-version if it came from "go install …@VERSION", and otherwise the same checkout.`,
+version if it came from "go install …@VERSION", and otherwise the same checkout.
+
+With --helm the project has no Go in it, but a copy of the chart, a kind whose
+spec is the chart's values, and a sample.`,
 		Example: `  mkdir widget-operator && cd widget-operator
   settle init --module example.com/widget-operator --domain example.com
 
   # Against another checkout of settle
-  settle init --module example.com/widget-operator --domain example.com --settle-path ../settle`,
+  settle init --module example.com/widget-operator --domain example.com --settle-path ../settle
+
+  # From a Helm chart
+  settle init --helm ../charts/shop --domain example.com`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if opts.Dir, err = os.Getwd(); err != nil {
@@ -54,7 +60,7 @@ version if it came from "go install …@VERSION", and otherwise the same checkou
 	require(cmd, "module", "domain")
 	complete(cmd, "settle-path", cobra.ShellCompDirectiveFilterDirs)
 	advise(cmd, map[string]string{"repo": "name the Go module with --module", "project-name": "name the operator with --name"})
-	return cmd
+	return withoutGo(cmd, &opts)
 }
 
 // carryOut writes a plan, and leaves the project ready to build.
@@ -71,15 +77,19 @@ func carryOut(ctx context.Context, plan *scaffold.Plan, stdout io.Writer) error 
 		return err
 	}
 	p := plan.Project
-	_, err = p.Go(ctx, "mod", "tidy")
-	if _, vendored := os.Stat(p.Path("vendor/modules.txt")); err == nil && vendored == nil {
+	mend := `"settle generate"`
+	if p.HasGo() {
+		mend = `"go mod tidy" and ` + mend
+		_, err = p.Go(ctx, "mod", "tidy")
+	}
+	if _, vendored := os.Stat(p.Path("vendor/modules.txt")); err == nil && vendored == nil && p.HasGo() {
 		_, err = p.Go(ctx, "mod", "vendor")
 	}
 	if err == nil {
 		err = regenerate(ctx, p, false, stdout)
 	}
 	if err != nil {
-		return fmt.Errorf("%w\nThe files above were written. Mend that, and run \"go mod tidy\" and \"settle generate\"", err)
+		return fmt.Errorf("%w\nThe files above were written. Mend that, and run %s", err, mend)
 	}
 	for _, note := range plan.Notes {
 		fmt.Fprintln(stdout, note)

@@ -51,7 +51,7 @@ The exit code is 0 for success, 1 for a failure, and 2 for a mistake in the comm
 		SilenceUsage:  true,
 	}
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
-	root.AddCommand(newAddCommand(), newBuildCommand(), newCheckCommand(), newDemoCommand(), newDevCommand(), newExplainCommand(), newGenerateCommand(), newInitCommand(), newStatusCommand(), newVersionCommand())
+	root.AddCommand(newAddCommand(), newBuildCommand(), newCheckCommand(), newDemoCommand(), newDevCommand(), newExplainCommand(), newGenerateCommand(), newInitCommand(), newRunCommand(), newStatusCommand(), newVersionCommand())
 	return root
 }
 

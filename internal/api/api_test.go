@@ -23,7 +23,7 @@ const module = "github.com/settle-k8s/settle"
 
 func TestTheAPIIsAsRecorded(t *testing.T) {
 	mode := packages.NeedName | packages.NeedTypes | packages.NeedImports
-	public, err := packages.Load(&packages.Config{Context: t.Context(), Mode: mode}, module, module+"/webhook", module+"/settletest", module+"/ctrlcache", module+"/ctrlclient")
+	public, err := packages.Load(&packages.Config{Context: t.Context(), Mode: mode}, module, module+"/webhook", module+"/settletest", module+"/ctrlcache", module+"/helm", module+"/ctrlclient")
 	if err != nil || packages.PrintErrors(public) > 0 {
 		t.Fatalf("loading the packages: %v", err)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -41,6 +42,9 @@ type ImageOptions struct {
 
 // BuildImage builds the operator's image, and returns its name with the digest.
 func (r *Release) BuildImage(ctx context.Context, opts ImageOptions) (string, error) {
+	if !r.project.HasGo() {
+		return "", errors.New("this project has no Go in it; build its image with its Dockerfile")
+	}
 	target, err := r.image.pushable()
 	if opts.Push && err != nil {
 		return "", err

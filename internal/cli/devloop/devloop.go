@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -60,6 +62,10 @@ func (l *Loop) Run(ctx context.Context, tried func()) {
 	tried = sync.OnceFunc(tried)
 	var built, seen snapshot
 	for ticks := time.Tick(lookEvery); ; {
+		if !l.Project.HasGo() {
+			l.embedded, _ = l.Project.Files() // generating names one that cannot be read
+			l.embedded = slices.DeleteFunc(l.embedded, func(path string) bool { return strings.HasPrefix(path, l.Cluster.Dir()) })
+		}
 		now := look(l.Project.Dir, l.embedded)
 		if !now.equal(built) && (now.equal(seen) || built == nil) {
 			if err := l.replace(ctx); err != nil && ctx.Err() == nil {
@@ -94,15 +100,10 @@ func (l *Loop) replace(ctx context.Context) error {
 	if _, err := output.Write(false); err != nil {
 		return err
 	}
-	if l.embedded, err = embeddedFiles(ctx, p); err != nil {
+	program, err := l.build(ctx, p)
+	if err != nil {
 		return err
 	}
-	// Two names take turns, since Windows cannot replace a program that runs.
-	program := filepath.Join(l.Cluster.Dir(), "run", fmt.Sprint(p.Name, "-", l.builds%2, childproc.ExeSuffix))
-	if _, err := p.Go(ctx, "build", "-buildvcs=false", "-o", program, "."); err != nil {
-		return err
-	}
-	l.builds++
 
 	if l.running != nil && HasWebhooks(p, l.Installed) {
 		fmt.Fprintln(l.Stdout, "Restarting it. Until it runs, requests that need its webhooks fail.")
@@ -113,7 +114,7 @@ func (l *Loop) replace(ctx context.Context) error {
 	if err := errors.Join(err, l.install(ctx, p)); err != nil {
 		return err
 	}
-	if l.running, err = start(program, kubeconfig, p.ScopeArgs(), l); err != nil {
+	if l.running, err = start(program, kubeconfig, p.Args(), l); err != nil {
 		return err
 	}
 	if err := l.awaitWebhooks(ctx, p); err != nil && ctx.Err() == nil {
@@ -123,6 +124,23 @@ func (l *Loop) replace(ctx context.Context) error {
 		fmt.Fprintf(l.Stdout, "The operator is running as the ServiceAccount %s/%s.\n", p.Namespace, p.Name)
 	}
 	return nil
+}
+
+// build returns the operator's program.
+func (l *Loop) build(ctx context.Context, p *project.Project) (program string, err error) {
+	if !p.HasGo() {
+		return os.Executable()
+	}
+	if l.embedded, err = embeddedFiles(ctx, p); err != nil {
+		return "", err
+	}
+	// Two names take turns, since Windows cannot replace a program that runs.
+	program = filepath.Join(l.Cluster.Dir(), "run", fmt.Sprint(p.Name, "-", l.builds%2, childproc.ExeSuffix))
+	if _, err := p.Go(ctx, "build", "-buildvcs=false", "-o", program, "."); err != nil {
+		return "", err
+	}
+	l.builds++
+	return program, nil
 }
 
 func (l *Loop) writeKubeconfig(p *project.Project) (path string, err error) {

@@ -21,8 +21,8 @@ type operator struct {
 	exited chan struct{}
 }
 
-func start(program, kubeconfig string, scope []string, l *Loop) (*operator, error) {
-	cmd := exec.Command(program, slices.Concat([]string{"--kubeconfig", kubeconfig}, scope, l.Args)...)
+func start(program, kubeconfig string, first []string, l *Loop) (*operator, error) {
+	cmd := exec.Command(program, slices.Concat(first, []string{"--kubeconfig", kubeconfig}, l.Args)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = l.Project.Dir, l.Stdout, l.Stderr, time.Second
 	cmd.Env = append(os.Environ(), clientcmd.RecommendedConfigPathEnvVar+"="+kubeconfig) // for any other client that it makes
 	kill, err := childproc.Start(cmd)

@@ -90,7 +90,11 @@ func container(p *project.Project, w webhooks) corev1.Container {
 			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 		},
 	}
-	c.Args = append(c.Args, p.ScopeArgs()...)
+	if p.HasGo() {
+		c.Args = append(c.Args, p.Args()...)
+	} else {
+		c.Args = append(p.Args(), c.Args...)
+	}
 	if w.any() {
 		c.Args = append(c.Args, fmt.Sprint("--webhook-bind-address=:", webhookPort))
 		c.Ports = append(c.Ports, corev1.ContainerPort{Name: webhookPortName, ContainerPort: webhookPort})

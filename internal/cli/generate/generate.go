@@ -53,7 +53,11 @@ type Kind struct {
 
 // Run reads a project's source, and writes nothing.
 func Run(ctx context.Context, p *project.Project) (*Output, error) {
-	m, err := readMarkers(ctx, p)
+	read := readMarkers
+	if !p.HasGo() {
+		read = readWatches
+	}
+	m, err := read(ctx, p)
 	if err != nil {
 		return nil, err
 	}

@@ -45,6 +45,8 @@ type Project struct {
 	Image     string
 	// Namespaces are the only ones that the operator sees and has Roles in. If nil, it has a ClusterRole.
 	Namespaces []string
+	// Watches is the path of the watches file within a project that has no Go in it.
+	Watches string
 	// Description is for its image, its chart and its bundle.
 	Description string
 	// Monitoring adds a ServiceMonitor, alerts and a dashboard to its manifests.
@@ -91,11 +93,12 @@ func Open(dir string) (*Project, error) {
 	if format := settings.Get("format"); format != Format {
 		return nil, settings.ErrorAt("format", fmt.Errorf(`format is %q, and this settle knows "format: %s"; if a later settle made the project, use that one`, format, Format))
 	}
-	if err := settings.Only("format", "name", "domain", "namespace", "namespaces[]", "image", "description", "monitoring"); err != nil {
+	if err := settings.Only("format", "name", "domain", "namespace", "namespaces[]", "image", "description", "monitoring", "watches"); err != nil {
 		return nil, err
 	}
 	p := New(dir, settings.Get("name"), settings.Get("domain"))
 	p.Namespace, p.Image = cmp.Or(settings.Get("namespace"), p.Namespace), cmp.Or(settings.Get("image"), p.Image)
+	p.Watches = settings.Get("watches")
 	if p.Namespaces, err = settings.List("namespaces"); err != nil {
 		return nil, err
 	}
@@ -124,6 +127,8 @@ func (p *Project) Check() (setting string, err error) {
 		return "domain", fmt.Errorf("the domain %q is reserved for Kubernetes; use one of yours", p.Domain)
 	case len(validation.IsDNS1123Label(p.Namespace)) > 0:
 		return "namespace", fmt.Errorf("the namespace %q must be at most 63 lower-case letters, digits and dashes", p.Namespace)
+	case p.checkWatches() != nil:
+		return "watches", p.checkWatches()
 	case !imageReference.MatchString(p.Image):
 		return "image", fmt.Errorf(`the image %q must look like "team/operator:1.2"`, p.Image)
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gobuffalo/flect"
 	"golang.org/x/mod/module"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -74,13 +73,7 @@ func (a API) fullGroup(p *project.Project) string {
 // shortGroup also takes the group in full.
 func (a API) shortGroup(p *project.Project) string { return strings.TrimSuffix(a.Group, "."+p.Domain) }
 
-func (a API) plural() string {
-	plural := flect.Pluralize(strings.ToLower(a.Kind))
-	if plural != strings.ToLower(plural) { // flect repeats an acronym that it is not given in capitals, as in "dnsDNSes"
-		plural = strings.ToLower(flect.Pluralize(strings.ToUpper(a.Kind)))
-	}
-	return cmp.Or(a.Plural, plural)
-}
+func (a API) plural() string { return cmp.Or(a.Plural, project.Plural(a.Kind)) }
 
 // AddAPI plans a kind's types and a sample and, unless the kind has another version, its controller.
 // root is the import path of the project's directory.

@@ -66,18 +66,22 @@ func Init(opts InitOptions) (*Plan, error) {
 	if len(sum) > 0 && !p.exists("go.sum") {
 		p.createText("go.sum", sum)
 	}
-	// A repository that was just made often has some of these.
+	p.createOrKeep("", data)
+	return p.done()
+}
+
+// createOrKeep adds the files that a repository which was just made often has, from the templates with a prefix.
+func (p *Plan) createOrKeep(prefix string, data any) {
 	for _, name := range []string{".gitignore", "Dockerfile", "README.md"} {
 		if p.exists(name) {
 			p.Notes = append(p.Notes, "Kept your "+name+".")
 		} else {
-			p.create(name, strings.TrimPrefix(name, "."), data)
+			p.create(name, prefix+strings.TrimPrefix(name, "."), data)
 		}
 	}
 	if p.exists(".gitignore") {
 		p.Notes = append(p.Notes, `Add "*.kubeconfig" to .gitignore, since "settle dev" writes one here.`)
 	}
-	return p.done()
 }
 
 // moduleFiles returns go.mod, and a checkout's go.sum, which saves looking its checksums up.

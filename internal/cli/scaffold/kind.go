@@ -87,7 +87,7 @@ func (s kindData) Type() string {
 // SampleFile is the kind's, whichever of its controllers s is about.
 func (s kindData) SampleFile() string {
 	s.Condition = ""
-	return "config/samples/" + s.file(s.Version) + ".yaml"
+	return project.Samples + "/" + s.file(s.Version) + ".yaml"
 }
 
 // CRDFile is outside the base for a third party's kind, which the operator does not install.

@@ -55,7 +55,7 @@ type Written struct {
 // Write carries the plan out.
 func (p *Plan) Write() (written []Written, err error) {
 	for _, f := range p.files {
-		if bytes.Equal(f.text, f.before) {
+		if f.before != nil && bytes.Equal(f.text, f.before) {
 			continue
 		}
 		mode := fs.FileMode(0o644)

@@ -30,6 +30,7 @@ type Client struct {
 	jsonOnly  bool
 	noGzip    bool
 	discovery discoveryCache
+	catalog   catalogCache
 }
 
 // New returns a Client that honours all of cfg. It sends nothing.

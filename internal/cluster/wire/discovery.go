@@ -3,7 +3,6 @@ package wire
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -13,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/settle-k8s/settle/internal/cluster/wait"
 )
@@ -266,19 +264,8 @@ func (c *Client) getDiscovery(ctx context.Context, p urlPath, into runtime.Objec
 	if p.err != nil {
 		return p.err
 	}
-	resp, err := c.send(ctx, call{method: http.MethodGet, path: p.text, accept: runtime.ContentTypeJSON, stallLimit: stallLimit})
-	if apierrors.IsNotFound(err) {
-		return nil
-	} else if err != nil {
+	if err := c.getJSON(ctx, p.text, runtime.ContentTypeJSON, into); !apierrors.IsNotFound(err) {
 		return err
-	}
-	defer resp.close()
-	body, err := resp.readAll()
-	if err == nil {
-		err = utiljson.Unmarshal(body, into)
-	}
-	if err != nil {
-		return resp.unreadable(err)
 	}
 	return nil
 }

@@ -49,6 +49,11 @@ func (s *Set) hold(ctx context.Context, kind schema.GroupVersionKind, namespace 
 	return nil
 }
 
+// HasHad reports whether the inventory has kind in this site.
+func (s *Set) HasHad(kind schema.GroupKind) bool {
+	return len(s.record().InventoryOf(s.site).Place(kind).Namespaces) > 0
+}
+
 func (s *Set) record() owner.Record {
 	s.stateMu.Lock()
 	defer s.stateMu.Unlock()

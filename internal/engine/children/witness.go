@@ -132,6 +132,9 @@ func (s *Set) orphaned(ctx context.Context) (bool, error) {
 	return witness != nil && witness.GetAnnotations()[witnessOf] == string(s.owner.UID) && !owner.Refers(witness, s.owner.UID), nil
 }
 
+// Orphaned reports whether the owner was deleted with orphan propagation, for code that deletes children itself.
+func (s *Set) Orphaned(ctx context.Context) (bool, error) { return s.orphaned(ctx) }
+
 // deleteWitness is for when no child needs it any more. An orphaned one would stay for ever.
 func (s *Set) deleteWitness(ctx context.Context) error {
 	if !s.record().Witness {

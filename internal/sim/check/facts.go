@@ -115,6 +115,9 @@ func objectFacts(at ref, obj *unstructured.Unstructured, portable bool, skip ...
 	if portable {
 		f.skip, f.sets = append(f.skip, allocated[at.Kind]...), sets[at.Kind]
 	}
+	if portable && f.secret && obj.Object["type"] == "helm.sh/release.v1" { // it has times in it, compressed; its labels say how it stands
+		f.skip = append(f.skip, "data.release")
+	}
 	f.walk("", "", obj.Object)
 	return f.facts
 }
