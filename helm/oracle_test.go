@@ -19,6 +19,7 @@ import (
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/internal/engine/owner"
+	"github.com/settle-k8s/settle/internal/sim/faults"
 	"github.com/settle-k8s/settle/test/harness"
 )
 
@@ -51,7 +52,9 @@ func TestTheChartFromHelmCreate(t *testing.T) {
 	})
 	e.ready("web")
 	e.OK(o.Stop())
-	e.quiet(e.operate(chart), "web")
+	o = e.operate(chart)
+	e.quiet(o, "web")
+	e.OK(harness.Equal("reads of an old record", len(o.Requests(faults.Match{Name: "sh.helm.release.v1.web.v1"})), 0))
 	e.history("web", "1 superseded, 2 deployed")
 
 	e.Delete(site)
