@@ -74,7 +74,9 @@ func TestACrashBugIsFoundWithEachClient(t *testing.T) {
 	for name, command := range map[string]func(*testing.T) []string{
 		"client-go": func(*testing.T) []string { return []string{os.Args[0], "operator"} },
 		"kubectl":   func(t *testing.T) []string { testenv.Program(t, "kubectl"); return []string{"sh", "testdata/apps.sh"} },
-		"Python":    func(t *testing.T) []string { return []string{testenv.Program(t, "python-kubernetes"), "testdata/apps.py"} },
+		"Python": func(t *testing.T) []string {
+			return []string{testenv.Program(t, "python-kubernetes"), "testdata/apps.py"}
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
