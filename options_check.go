@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -20,7 +18,6 @@ import (
 	"github.com/settle-k8s/settle/internal/engine"
 	"github.com/settle-k8s/settle/internal/engine/lease"
 	"github.com/settle-k8s/settle/internal/engine/remote"
-	"github.com/settle-k8s/settle/internal/server/hooks"
 )
 
 const (
@@ -50,7 +47,7 @@ func (o *Options) config() (c engine.Config, err error) {
 		Metrics: o.MetricsAddress, MetricsSecure: o.MetricsSecure, MetricsCertDir: o.MetricsCertDir,
 		Health: o.HealthAddress, Pprof: o.PprofAddress, Debug: o.DebugAddress, Webhook: o.WebhookAddress, WebhookCertDir: o.WebhookCertDir,
 	}
-	if c.Servers.WebhookService, err = o.webhookService(); err != nil {
+	if c.Servers.WebhookService, err = engine.WebhookService(o.Name, o.WebhookService, o.WebhookAddress); err != nil {
 		return c, err
 	}
 	c.Lease, err = o.lease()
@@ -90,7 +87,7 @@ func checkName(setting, name string) error {
 
 // scopes returns how each kind is cached, and the kinds that have options of their own.
 func (o *Options) scopes(k *object.Kinds) (_ func(schema.GroupKind) cache.Scope, kinds []schema.GroupVersionKind, _ error) {
-	namespaces, err := namespaceSet("Options.Namespaces", o.Namespaces)
+	namespaces, err := engine.NamespaceSet("Options.Namespaces", o.Namespaces)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -150,25 +147,12 @@ func (o KindOptions) narrow(scope cache.Scope) (_ cache.Scope, err error) {
 	scope.JSON = o.JSON
 	if len(o.Namespaces) > 0 {
 		scope.Selected = false
-		scope.Namespaces, err = namespaceSet("Namespaces", o.Namespaces)
+		scope.Namespaces, err = engine.NamespaceSet("Namespaces", o.Namespaces)
 	}
 	return scope, err
 }
 
-// namespaceSet returns namespaces sorted and without repeats, or nil for all.
-func namespaceSet(setting string, namespaces []string) ([]string, error) {
-	for _, namespace := range namespaces {
-		if namespace == "" && len(namespaces) == 1 {
-			return nil, nil
-		}
-		if problems := validation.IsDNS1123Label(namespace); len(problems) > 0 {
-			return nil, fmt.Errorf("%s holds %q, which cannot be a namespace: %s", setting, namespace, strings.Join(problems, "; "))
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(namespaces))), nil
-}
-
-func (o *Options) completeLogger() error {
+func (o *Options) completeLogger() (err error) {
 	if o.LogLevel == "" && o.LogFormat == "" {
 		o.Logger = cmp.Or(o.Logger, slog.Default())
 		return nil
@@ -176,39 +160,8 @@ func (o *Options) completeLogger() error {
 	if o.Logger != nil {
 		return errors.New("the log level and format do not apply to a program that sets Options.Logger; leave out one or the other")
 	}
-	var level slog.Level
-	if level.UnmarshalText([]byte(cmp.Or(o.LogLevel, "info"))) != nil {
-		return fmt.Errorf("there is no log level %q; use debug, info, warn or error", o.LogLevel)
-	}
-	switch options := (&slog.HandlerOptions{Level: level}); o.LogFormat {
-	case "", "text":
-		o.Logger = slog.New(slog.NewTextHandler(os.Stderr, options))
-	case "json":
-		o.Logger = slog.New(slog.NewJSONHandler(os.Stderr, options))
-	default:
-		return fmt.Errorf("there is no log format %q; use text or json", o.LogFormat)
-	}
-	return nil
-}
-
-// webhookService returns the zero Key if only a local cluster can name it. That
-// holds without an address even in a Pod, which may be where tests run.
-func (o *Options) webhookService() (Key, error) {
-	namespace, inPod := podNamespace()
-	if o.WebhookService == "" {
-		if !inPod || o.WebhookAddress == "" {
-			return Key{}, nil
-		}
-		return Key{Namespace: namespace, Name: hooks.ServiceName(o.Name)}, nil
-	}
-	service := Key{Namespace: namespace, Name: o.WebhookService}
-	if namespace, name, qualified := strings.Cut(o.WebhookService, "/"); qualified {
-		service = Key{Namespace: namespace, Name: name}
-	}
-	if len(validation.IsDNS1123Label(service.Namespace))+len(validation.IsDNS1123Label(service.Name)) > 0 {
-		return Key{}, fmt.Errorf("Options.WebhookService is %q; write it as NAMESPACE/NAME, or in a Pod as NAME", o.WebhookService)
-	}
-	return service, nil
+	o.Logger, err = engine.NewLogger(cmp.Or(o.LogLevel, "info"), o.LogFormat)
+	return err
 }
 
 // lease returns nil if the manager needs none.
@@ -223,19 +176,5 @@ func (o *Options) lease() (*lease.Config, error) {
 		Log: o.Logger, Namespace: o.LeaseNamespace, Name: cmp.Or(o.LeaseName, o.Name), Identity: lease.NewIdentity(),
 		Shards: max(o.Shards, 1), Duration: cmp.Or(o.LeaseDuration, defaultLeaseDuration), DrainLimit: o.ShutdownGrace,
 	}
-	if config.Namespace == "" {
-		var inPod bool
-		if config.Namespace, inPod = podNamespace(); !inPod {
-			return nil, errors.New("outside a Pod, the Lease needs a namespace; set Options.LeaseNamespace or --leader-election-namespace")
-		}
-	}
-	switch {
-	case config.Duration < 3*time.Second || config.Duration%time.Second != 0:
-		return nil, fmt.Errorf("Options.LeaseDuration is %v; set it to whole seconds, at least 3", config.Duration)
-	case len(validation.IsDNS1123Label(config.Namespace)) > 0:
-		return nil, fmt.Errorf("Options.LeaseNamespace is %q, which cannot be a namespace; use lower-case letters, digits and dashes", config.Namespace)
-	case len(validation.IsDNS1123Subdomain(config.Name)) > 0 || config.Shards > 1 && len(validation.IsValidLabelValue(config.Name)) > 0:
-		return nil, fmt.Errorf("Options.LeaseName is %q; use lower-case letters, digits, dashes and dots, and with shards at most 63", config.Name)
-	}
-	return &config, nil
+	return engine.CompleteLease(config)
 }

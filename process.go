@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"fmt"
 	"os"
 	"os/signal"
 	"strings"
@@ -12,7 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/settle-k8s/settle/internal/cluster"
 )
 
 // BindFlags defines on fs the flags that operators usually have, which set
@@ -67,23 +67,7 @@ func (l *commaList) Set(text string) error {
 // LoadConfig finds the cluster: in o.Kubeconfig if it is set, or else in
 // $KUBECONFIG, the Pod's ServiceAccount or ~/.kube/config, in that order.
 func (o *Options) LoadConfig() (*rest.Config, error) {
-	if o.Kubeconfig == "" && os.Getenv(clientcmd.RecommendedConfigPathEnvVar) == "" {
-		if cfg, err := rest.InClusterConfig(); err == nil {
-			return cfg, nil
-		}
-	}
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = o.Kubeconfig, nil
-	// Not the deferred loader, which turns to the Pod's own cluster when the named file is empty.
-	file, err := rules.Load()
-	if err != nil {
-		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
-	}
-	cfg, err := clientcmd.NewNonInteractiveClientConfig(*file, "", &clientcmd.ConfigOverrides{}, rules).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, fmt.Errorf("found no cluster in %q; pass --kubeconfig, set $KUBECONFIG, or run in a Pod with a ServiceAccount", rules.GetLoadingPrecedence())
-	}
-	return cfg, err
+	return cluster.LoadConfig(o.Kubeconfig)
 }
 
 // SignalContext returns a context for [Manager.Run] that ends at SIGINT or
@@ -92,10 +76,4 @@ func SignalContext() context.Context {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	return ctx
-}
-
-// podNamespace returns the namespace of the Pod that this process runs in.
-func podNamespace() (namespace string, inPod bool) {
-	text, err := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-	return strings.TrimSpace(string(text)), err == nil
 }

@@ -64,6 +64,7 @@ func freezeByWebhook(answer metav1.Status) freeze {
 }
 
 func TestDeniedUpdateDeletesNothingAndHeals(t *testing.T) {
+	t.Parallel()
 	replace := ensureOptions{settle.Replace()}
 	// This is how a webhook built on controller-runtime refuses: as the server's own validation would.
 	invalid := apierrors.NewInvalid(schema.GroupKind{Kind: "ConfigMap"}, "child", field.ErrorList{

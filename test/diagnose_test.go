@@ -127,6 +127,7 @@ func TestKeyThatNeverSettlesHasItsCycleNamed(t *testing.T) {
 }
 
 func TestChangesThatWakeNothingAreDiagnosed(t *testing.T) {
+	t.Parallel()
 	t.Run("a filter", func(t *testing.T) {
 		e := newEnv(t)
 		o := e.operator(recording).widgets(settle.Controller[*Widget]{Filter: settle.GenerationChanged[*Widget]}).start()
@@ -215,6 +216,7 @@ func TestStuckFinalizerIsDiagnosed(t *testing.T) {
 }
 
 func TestBusyButHealthyControllersRaiseNothing(t *testing.T) {
+	t.Parallel()
 	for name, reconcile := range map[string]reconcileFunc{
 		"one child a pass": func(ctx context.Context, p *settle.Pass, w *Widget) error {
 			children, err := settle.List[*corev1.ConfigMap](ctx, p, settle.OwnedBy(w))
@@ -275,6 +277,7 @@ func TestUserWhoKeepsEditingRaisesNothing(t *testing.T) {
 }
 
 func TestOrderlyExchangesRaiseNothing(t *testing.T) {
+	t.Parallel()
 	const rounds = 25
 	for name, c := range map[string]struct {
 		reconcile func(round *atomic.Int32) reconcileFunc

@@ -76,6 +76,7 @@ func TestDriftThatClashesWithTheIntentIsRepairedInPlace(t *testing.T) {
 }
 
 func TestListItemsReturnToTheIntentsOrder(t *testing.T) {
+	t.Parallel()
 	const first, second = `{name: first, image: app}`, `{name: second, image: app}`
 	for name, d := range map[string]drift{
 		"init containers": {
@@ -92,6 +93,7 @@ func TestListItemsReturnToTheIntentsOrder(t *testing.T) {
 }
 
 func TestEmptyAtomicListIsAsserted(t *testing.T) {
+	t.Parallel()
 	for name, d := range map[string]drift{
 		"ingress":     {aNetworkPolicy, `{spec: {ingress: []}}`, `{spec: {ingress: [{}]}}`, "{.spec.ingress}", ""},
 		"egress":      {aNetworkPolicy, `{spec: {egress: []}}`, `{spec: {egress: [{}]}}`, "{.spec.egress}", ""},
@@ -106,6 +108,7 @@ func TestEmptyAtomicListIsAsserted(t *testing.T) {
 
 // The server moves stringData into data after it has recorded who owns what, so managedFields shows no drift.
 func TestSecretKeyOverwrittenThroughStringDataIsRepaired(t *testing.T) {
+	t.Parallel()
 	for name, down := range map[string]bool{"while the operator runs": false, "while it is down": true} {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t)

@@ -12,6 +12,7 @@ import (
 )
 
 func TestDroppedFieldGoesWhoeverWroteItFirst(t *testing.T) {
+	t.Parallel()
 	const (
 		aRoleBinding = `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: r}}`
 		subject      = `{subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: alice}]}`
@@ -79,6 +80,7 @@ func TestDroppedServiceAccountNameGoes(t *testing.T) {
 
 // The server keeps the old clusterIP for an update that names none.
 func TestServiceThatStopsBeingHeadless(t *testing.T) {
+	t.Parallel()
 	run := func(e *env, opts ...settle.EnsureOption) (*operator, settle.Controller[*Widget], settle.Object) {
 		child := specimen(e, aService, `{spec: {clusterIP: None}}`)
 		controller := intending(opts, child, specimen(e, aService))
@@ -128,6 +130,7 @@ func TestBoolThatGoesFromTrueToFalseStaysFalse(t *testing.T) {
 }
 
 func TestReplicasStayWhenTheyAreLeftToAnAutoscaler(t *testing.T) {
+	t.Parallel()
 	const aLamp = `{apiVersion: lighting.example.com/v1, kind: Lamp, spec: {color: red}}`
 	for name, c := range map[string]struct{ child, field string }{
 		"a Deployment":  {aDeployment, "replicas"},

@@ -37,6 +37,7 @@ func appendVersions[T settle.Object](e *env, text *strings.Builder) error {
 }
 
 func TestDryRunReportsWhatWouldChangeAndChangesNothing(t *testing.T) {
+	t.Parallel()
 	for name, checked := range map[string]bool{"with the operator's rights": true, "with the right to read alone": false} {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t)

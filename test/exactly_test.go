@@ -11,6 +11,7 @@ import (
 )
 
 func TestExactlyRemovesOthersAdditionsBelowItsPaths(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		path string
 		drift

@@ -101,6 +101,7 @@ func TestStandbySaysWhoseKeyItIs(t *testing.T) {
 }
 
 func TestStoriesNeverShowASecret(t *testing.T) {
+	t.Parallel()
 	for _, bodies := range []settle.Bodies{settle.BodiesOnDemand, settle.BodiesAlways} {
 		t.Run(string(bodies), func(t *testing.T) {
 			e := newEnv(t)

@@ -107,6 +107,7 @@ func asksFor(selector string) func(faults.Request) bool {
 }
 
 func TestAFieldSelectionWakesItsKeyAndNothingElseDoes(t *testing.T) {
+	t.Parallel()
 	for name, option := range map[string]settle.ReadOption{"cached": settle.InNamespace(""), "live": settle.Live()} {
 		t.Run(name, func(t *testing.T) {
 			e := newBareEnv(t)

@@ -81,6 +81,7 @@ func TestCleanShutdownDrainsAndThenHandsOver(t *testing.T) {
 }
 
 func TestLosingTheLeaseCancelsThePassAndRefusesItsWrites(t *testing.T) {
+	t.Parallel()
 	for name, lose := range map[string]func(*operator) (restore func()){
 		"renewals are blocked": func(o *operator) func() { return o.Always(faults.Match{Resource: "leases"}, faults.Block()).Lift },
 		"the Lease is deleted": func(o *operator) func() {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestChildOfAnEarlierReleaseGoesWithItsOwner(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ dropsKind, dropsNamespace bool }{
 		"its kind has left Owns":            {dropsKind: true},
 		"its namespace is no longer cached": {dropsNamespace: true},

@@ -8,6 +8,7 @@ import (
 )
 
 func TestLegalChangeClearsTheLeftoverThatClashesWithIt(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		child, before  string
 		theirs         string // what somebody adds in between

@@ -13,6 +13,7 @@ import (
 )
 
 func TestEnsureDoesNotOverwriteWhatAListDidNotShow(t *testing.T) {
+	t.Parallel()
 	for name, count := range map[string]func(context.Context, *settle.Pass, *Widget) (int, error){
 		"List by owner": func(ctx context.Context, p *settle.Pass, w *Widget) (int, error) {
 			found, err := settle.List[*corev1.Secret](ctx, p, settle.OwnedBy(w))

@@ -39,6 +39,7 @@ func withSecret(use func(ctx context.Context, p *settle.Pass, w *Widget, value s
 }
 
 func TestPasswordInAURLThatDoesNotParseIsMasked(t *testing.T) {
+	t.Parallel()
 	const broken = "postgres://app:" + password + "#1@db/shop" // url.Parse quotes what comes before the #
 	for name, value := range map[string]string{"alone": broken, "in JSON": `{"url":"` + broken + `"}`} {
 		t.Run(name, func(t *testing.T) {

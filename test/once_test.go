@@ -86,6 +86,7 @@ func hasStarted(e *env, o *operator, want int) {
 }
 
 func TestOnceRemembersTheResultOfAJobThatHasGone(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		phase corev1.PodPhase
 		state string
@@ -128,6 +129,7 @@ func TestOnceRemembersTheResultOfAJobThatHasGone(t *testing.T) {
 }
 
 func TestOnceRemembersAPod(t *testing.T) {
+	t.Parallel()
 	for phase, state := range map[corev1.PodPhase]string{corev1.PodSucceeded: "Ready", corev1.PodFailed: "Stalled"} {
 		t.Run(string(phase), func(t *testing.T) {
 			e := newEnv(t)
@@ -167,6 +169,7 @@ func awaitSuccessor(e *env, former settle.Object) {
 }
 
 func TestOnceRunsEachIntent(t *testing.T) {
+	t.Parallel()
 	start := func(t *testing.T, change string, opts ...settle.EnsureOption) (*env, *operator, settle.Object) {
 		e := newEnv(t)
 		job := specimen(e, aJob)
@@ -236,6 +239,7 @@ func TestOnceDoesNotRunAgainAfterARestore(t *testing.T) {
 }
 
 func TestOnceLetsGoOfAJobThatIsNoLongerWanted(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		policy metav1.DeletionPropagation // if empty, the Job is pruned
 		down   bool

@@ -89,6 +89,7 @@ func TestOwnerOrphanedDuringASlowPassKeepsItsChildren(t *testing.T) {
 }
 
 func TestDeletionWhileTheOperatorIsDownKeepsItsPropagation(t *testing.T) {
+	t.Parallel()
 	for _, policy := range []metav1.DeletionPropagation{metav1.DeletePropagationOrphan, metav1.DeletePropagationForeground, metav1.DeletePropagationBackground} {
 		t.Run(string(policy), func(t *testing.T) {
 			e := newEnv(t)

@@ -46,6 +46,7 @@ func TestUndeclaredKindIsWatchedFromItsFirstEnsure(t *testing.T) {
 }
 
 func TestUndeclaredKindIsRememberedAcrossARestart(t *testing.T) {
+	t.Parallel()
 	for name, meanwhile := range map[string]func(*env){
 		"it is pruned":    func(e *env) { resize(e, 1) },
 		"it is collected": func(e *env) { deleteOwner(e, metav1.DeletePropagationBackground) },

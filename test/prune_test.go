@@ -16,6 +16,7 @@ import (
 )
 
 func TestPassThatFailsForWantOfSomethingPrunesNothing(t *testing.T) {
+	t.Parallel()
 	// Each step comes before the children, and fails while the ConfigMap "settings" is missing.
 	get := func(translate func(error) error) reconcileFunc {
 		return func(ctx context.Context, p *settle.Pass, w *Widget) error {
@@ -91,6 +92,7 @@ func TestPassThatToleratesAnAbsenceStillPrunes(t *testing.T) {
 }
 
 func TestOptionalKindThatIsNotInstalledDoesNotStopPruning(t *testing.T) {
+	t.Parallel()
 	for name, use := range map[string]func(context.Context, *settle.Pass, *unstructured.Unstructured) error{
 		"Ensure": func(ctx context.Context, p *settle.Pass, u *unstructured.Unstructured) error {
 			return p.Ensure(ctx, u.DeepCopy())
@@ -125,6 +127,7 @@ func TestOptionalKindThatIsNotInstalledDoesNotStopPruning(t *testing.T) {
 
 // The operator may not keep ControllerRevisions either, as under the RBAC rules of the first release.
 func TestOwnedKindThatIsNotGrantedAndNeverUsedHoldsNothingUp(t *testing.T) {
+	t.Parallel()
 	start := func(e *env, c settle.Controller[*Widget], ungranted settle.Object) {
 		e.Grant("test.example.com", "widgets", "widgets/status")
 		e.Grant("", "configmaps")

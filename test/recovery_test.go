@@ -103,6 +103,7 @@ func TestRestartNeverActsOnAnEarlierObjectOfTheSameName(t *testing.T) {
 }
 
 func TestFallsBackToAPagedList(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]faults.Fault{"streaming is refused": faults.RefuseStreamingLists(), "the stream never ends": faults.SwallowListEnd()} {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t)

@@ -67,7 +67,7 @@ func newHub(t *testing.T) *hub {
 
 func (h *hub) join(name, token string) {
 	h.register(name, &rest.Config{Host: "https://" + name + ".remote.invalid", BearerToken: token})
-	h.fleet.OK(h.User.Apply(h.Context(), &corev1.ConfigMap{ObjectMeta: h.Meta(name)}))
+	h.OK(h.User.Apply(h.Context(), &corev1.ConfigMap{ObjectMeta: h.Meta(name)}))
 }
 
 func TestRotationListsNothingAgain(t *testing.T) {

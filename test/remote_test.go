@@ -109,6 +109,7 @@ func TestReadsInAnotherClusterSeeWritesAndWake(t *testing.T) {
 }
 
 func TestClusterThatIsDownBlocksOnlyItsOwners(t *testing.T) {
+	t.Parallel()
 	for name, state := range map[string]lineState{"it refuses": lineCut, "it hangs": lineHanging} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)
@@ -135,6 +136,7 @@ func TestClusterThatIsDownBlocksOnlyItsOwners(t *testing.T) {
 }
 
 func TestDeletionWaitsForAClusterThatIsDown(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		then    func(*fleet)
 		remains bool

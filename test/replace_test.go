@@ -15,6 +15,7 @@ import (
 )
 
 func TestReplaceNeverDeletesWhatHoldsData(t *testing.T) {
+	t.Parallel()
 	const (
 		shrink  = `{spec: {resources: {requests: {storage: 1Gi}}}}`
 		frozen  = `{apiVersion: v1, kind: ConfigMap, immutable: true, data: {value: old}}`
@@ -57,6 +58,7 @@ func TestReplaceNeverDeletesWhatHoldsData(t *testing.T) {
 }
 
 func TestReplacedStatefulSetKeepsItsPodsAndClaims(t *testing.T) {
+	t.Parallel()
 	claims := func(size string) string {
 		return `{spec: {replicas: 2, podManagementPolicy: Parallel, persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete},
 			volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: ` + size + `}}}}]}}`
@@ -93,6 +95,7 @@ func TestReplacedStatefulSetKeepsItsPodsAndClaims(t *testing.T) {
 }
 
 func TestReplaceIsNotStoppedByWhatTheChildItselfHolds(t *testing.T) {
+	t.Parallel()
 	for name, fixed := range map[string]string{
 		"a node port":              `{spec: {ports: [{port: 80, nodePort: PORT}]}}`,
 		"a health check node port": `{spec: {externalTrafficPolicy: Local, healthCheckNodePort: PORT}}`,

@@ -76,6 +76,7 @@ func witnesses(e *env) (all []settle.Object) {
 }
 
 func TestRestoredOwnerGetsItsChildrenBack(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		restores       int
 		wholeNamespace bool
@@ -131,6 +132,7 @@ func TestRestoredOwnerGetsItsChildrenBack(t *testing.T) {
 }
 
 func TestRestoredChildIsPrunedOrCollectedThoughNeverEnsuredAgain(t *testing.T) {
+	t.Parallel()
 	for name, meanwhile := range map[string]func(*env){
 		"pruned":    func(e *env) { resize(e, 1) },
 		"collected": func(e *env) { deleteOwner(e, metav1.DeletePropagationBackground) },
@@ -198,6 +200,7 @@ func (b *buckets) controller() settle.Controller[*Widget] {
 }
 
 func TestRestoredOwnerKeepsItsIdempotencyKey(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		restores     int
 		deletedFirst bool // before the operator has seen it
@@ -232,6 +235,7 @@ func TestRestoredOwnerKeepsItsIdempotencyKey(t *testing.T) {
 
 // Whoever got the original's key could have Finalize delete the original's bucket.
 func TestCopyOfAnOwnerGetsAnIdempotencyKeyOfItsOwn(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ elsewhere, forged, originalLost bool }{
 		"under another name":                {},
 		"in another namespace":              {elsewhere: true},

@@ -16,6 +16,7 @@ import (
 )
 
 func TestControllerThatLeavesASharedChildTakesOnlyItsOwnKey(t *testing.T) {
+	t.Parallel()
 	// Each keeps a password of its own until the widget's size reaches its limit.
 	keeping := func(key string, limit int) settle.Controller[*Widget] {
 		return settle.Controller[*Widget]{Name: key, Owns: []settle.Object{&corev1.Secret{}}, Reconcile: func(ctx context.Context, p *settle.Pass, w *Widget) error {
@@ -72,6 +73,7 @@ func TestChildThatSomebodyElseOwnsTooIsLeftToThem(t *testing.T) {
 }
 
 func TestControllerCollectsOnlyItsOwnChildren(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ program, controller string }{
 		"beside another controller":              {"operator", "second"},
 		"beside its namesake in another program": {"other", "widget"},
@@ -108,6 +110,7 @@ func TestControllerCollectsOnlyItsOwnChildren(t *testing.T) {
 }
 
 func TestTakeoverFromAFormerManagerHappensOnce(t *testing.T) {
+	t.Parallel()
 	for name, inherited := range map[string]bool{"a child that was taken over": true, "a child that it made itself": false} {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t)

@@ -135,6 +135,7 @@ func TestFailingPassesFollowTheBackoffButAnEditRunsAtOnce(t *testing.T) {
 }
 
 func TestSpecEditJustBeforeTheStatusWriteGetsItsPass(t *testing.T) {
+	t.Parallel()
 	for _, relist := range []bool{false, true} {
 		t.Run(fmt.Sprint("relist=", relist), func(t *testing.T) {
 			e := newEnv(t)

@@ -9,6 +9,7 @@ import (
 )
 
 func TestLastOfARepeatedVariableWins(t *testing.T) {
+	t.Parallel()
 	repeated := inContainer(`env: [{name: LEVEL, value: info}, {name: OTHER, value: x}, {name: LEVEL, value: debug}]`)
 	level := "{" + containerPath + `.env[?(@.name=="LEVEL")]}`
 	for name, intent := range map[string]func(*env) settle.Object{
@@ -32,6 +33,7 @@ func TestLastOfARepeatedVariableWins(t *testing.T) {
 }
 
 func TestNullInAManifestIsUnset(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ manifest, template, want string }{
 		"annotations": {"apiVersion: v1\nkind: ConfigMap\nmetadata:\n  annotations:\ndata: {value: ours}", "{.data.value}", "ours"},
 		"one label, at cluster scope": {
@@ -50,6 +52,7 @@ func TestNullInAManifestIsUnset(t *testing.T) {
 }
 
 func TestInvalidIntentStallsAndNamesTheField(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		child, change, field string
 		elsewhere            bool

@@ -179,6 +179,7 @@ func TestUpgradeFromTheFirstReleaseDisturbsNothing(t *testing.T) {
 }
 
 func TestChildrenOfTheFirstReleaseArePrunedAndCollected(t *testing.T) {
+	t.Parallel()
 	for name, upgraded := range map[string]bool{"after the upgrade": true, "by the first pass": false} {
 		// start returns the shop, and what runs its operator if that is yet to start.
 		start := func(e *env) (*shop, func()) {

@@ -34,6 +34,7 @@ func keepCount(ctx context.Context, p *settle.Pass, w *Widget) error {
 }
 
 func TestGeneratedChildrenAreNeverOneTooMany(t *testing.T) {
+	t.Parallel()
 	creates := faults.Match{Verb: "create", Resource: "configmaps"}
 	for name, inject := range map[string]func(*operator) *faults.Rule{
 		"events late and doubled": func(o *operator) *faults.Rule { return o.Always(faults.Match{}, faults.DuplicateEvents()) },

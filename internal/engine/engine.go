@@ -124,7 +124,7 @@ func (e *Engine) newVisitedCluster(cfg *rest.Config, name string) (*cluster.Clus
 		log = log.With("cluster", name)
 	}
 	c, err := cluster.New(cluster.Config{
-		Name: name, REST: cfg, Kinds: e.config.Kinds, Log: log, Hot: e.Cluster.Cache.Hot, OwnerLabel: owner.Label, Observer: observer{e},
+		Name: name, REST: cfg, Kinds: e.config.Kinds, Log: redact.ContextLogger(log), Hot: e.Cluster.Cache.Hot, OwnerLabel: owner.Label, Observer: observer{e},
 		Scope: func(kind schema.GroupKind) cache.Scope {
 			home := e.config.Scope(kind)
 			return cache.Scope{ByNamespace: true, JSON: home.JSON, OnDemand: home.OnDemand}
