@@ -41,7 +41,11 @@ func Check(t *testing.T, scenario func(r *Run), opts ...Option) {
 	report, err := play(t, check.Check, scenario, opts)
 	if findings, ok := errors.AsType[check.Findings](err); ok {
 		t.Fatal(findings.Text(func(f *check.Finding) string {
-			return fmt.Sprintf("\nTo replay it: go test -run %s -settletest.replay=%s\nTo accept it: settletest.Accept(%q)", shellQuote(pattern(t.Name())), shellQuote(f.ID), f.Name)
+			advice := fmt.Sprintf("\nTo replay it: go test -run %s -settletest.replay=%s", shellQuote(pattern(t.Name())), shellQuote(f.ID))
+			if !f.Blocks {
+				advice += fmt.Sprintf("\nTo accept it: settletest.Accept(%q)", f.Name)
+			}
+			return advice
 		}))
 	}
 	conclude(t, "Check", report, err)

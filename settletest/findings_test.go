@@ -9,8 +9,11 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/settletest"
@@ -109,4 +112,28 @@ func TestTheClocksPhaseIsNoDifference(t *testing.T) {
 			}
 		}, appCRD, settletest.Faults(settletest.Crash), settletest.Variations(settletest.EarlyStep, settletest.FreshStart))
 	}
+}
+
+// In the run that leaks the claim, the controller never writes to it.
+func TestALeakedClaimOfAStatefulSetIsADifference(t *testing.T) {
+	_, err := settletest.TryCheck(t, func(r *settletest.Run) {
+		start(r, settle.Controller[*App]{
+			Reconcile: func(context.Context, *settle.Pass, *App) error { return nil },
+			Gone: func(ctx context.Context, _ settle.Key) error {
+				return r.Call(ctx, "delete claim", func() error {
+					return kubernetes.NewForConfigOrDie(r.Config()).CoreV1().PersistentVolumeClaims("default").Delete(ctx, "data-shop-0", metav1.DeleteOptions{})
+				})
+			},
+		})
+		web := deployment().Spec
+		set := &appsv1.StatefulSet{ObjectMeta: named("shop"), Spec: appsv1.StatefulSetSpec{
+			Selector: web.Selector, Template: web.Template, VolumeClaimTemplates: []corev1.PersistentVolumeClaim{*claim("data")},
+		}}
+		settletest.Create(r, set)
+		r.Apply(shopApp)
+		r.Settle()
+		settletest.Delete[*appsv1.StatefulSet](r, shopKey)
+		settletest.Delete[*App](r, shopKey)
+	}, appCRD, settletest.Faults(settletest.Crash))
+	wantFailure(t, err, "With the controller down", "PersistentVolumeClaim default/data-shop-0 exists")
 }

@@ -190,7 +190,11 @@ func printCheck(w io.Writer, report check.Report, opts check.Options) {
 	open := report.Findings.Open()
 	if len(open) > 0 {
 		fmt.Fprintf(w, "%s\n\n", open.Text(func(f *check.Finding) string {
-			return fmt.Sprintf("\nTo replay it, add --replay %s\nTo accept it, add --accept %s", shellQuote(f.ID), shellQuote(f.Name))
+			advice := "\nTo replay it, add --replay " + shellQuote(f.ID)
+			if !f.Blocks {
+				advice += "\nTo accept it, add --accept " + shellQuote(f.Name)
+			}
+			return advice
 		}))
 	} else if report.Story != "" {
 		fmt.Fprintf(w, "The replayed run passed:\n%s\n", report.Story)

@@ -75,6 +75,8 @@ type Finding struct {
 	*Failure
 	Also     []string `json:"also,omitempty"` // the other trials, in words
 	Accepted bool     `json:"accepted"`
+	// Blocks says that a clean run did not get to its end, so that accepting this would leave nothing checked.
+	Blocks bool `json:"-"`
 
 	order int
 }
@@ -148,9 +150,9 @@ func (r Report) Notes(opts Options) (notes []string) {
 		}
 	}
 	for _, name := range opts.Accepted {
-		found := r.Findings.Named(name) != nil
-		note(found, "Accepted: %s", name)
-		note(!found && opts.Replay == "" && !r.Incomplete, "No finding has the accepted name %q.", name)
+		f := r.Findings.Named(name)
+		note(f != nil && f.Accepted, "Accepted: %s", name)
+		note(f == nil && opts.Replay == "" && !r.Incomplete, "No finding has the accepted name %q.", name)
 	}
 	note(r.Incomplete, "The search ended early, so there may be more to find.")
 	note(r.Unreached > 0, "%d runs took another path than the clean run, and never met their fault.", r.Unreached)

@@ -83,12 +83,11 @@ func (s *search) passes(r *Run) bool {
 		return true
 	}
 	s.found(failure, s.planned)
-	ok := r.record().complete && slices.Contains(s.opts.Accepted, failure.Name)
-	if !ok {
-		s.report.Incomplete = true
-		s.report.Findings.Named(failure.Name).Accepted = false // or nothing would have been checked
-	}
-	return ok
+	f := s.report.Findings.Named(failure.Name)
+	f.Blocks = !r.record().complete
+	f.Accepted = f.Accepted && !f.Blocks
+	s.report.Incomplete = s.report.Incomplete || !f.Accepted
+	return f.Accepted
 }
 
 func (s *search) tryAll(all []trial) error {
