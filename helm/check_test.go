@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -184,5 +186,58 @@ func TestTwoReleasesOfOneOwnerInTwoClusters(t *testing.T) {
 		expect(r, harness.Equal("sites", len(r.List(siteKind)), 0))
 		expect(r, history(settletest.List[*corev1.Secret](east), "app", ""))
 		expect(r, harness.Equal("runs", strings.Join(*runs, ", "), "app-prepare at none, app-migrate at none, app-announce at 1, app-back-up at 1, app-announce at none"))
+	})
+}
+
+func TestUpgradesAndDeletionsCanComeAtAnyTime(t *testing.T) {
+	chart := chartOf(t, withHooks)
+	settletest.Check(t, func(r *settletest.Run) {
+		start(r, controllerOf(chart))
+		for _, spec := range []string{"{size: 1}", "{size: 2}"} {
+			r.Apply(siteManifest("app", spec))
+			r.Settle()
+		}
+	}, settletest.Variations(settletest.EarlyStep, settletest.EarlyDelete, settletest.Recreate, settletest.DeleteChild, settletest.EditChild, settletest.FreshStart), settletest.Faults())
+}
+
+func TestAHookThatFailsIsDeletedIfItAsks(t *testing.T) {
+	chart := chartOf(t, strings.Replace(withHooks, `2 "before-hook-creation"`, `2 "hook-failed"`, 1)+`
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {generateName: note-, annotations: {helm.sh/hook: pre-install}}}
+`)
+	settletest.Play(t, func(r *settletest.Run) {
+		start(r, controllerOf(chart))
+		runs := noteRuns(r)
+		settletest.FailWorkload[*batchv1.Job](r, settle.Key{Namespace: "default", Name: "app-migrate"})
+		r.Apply(siteManifest("app", "{}"))
+		r.Settle()
+		r.Restart()
+		r.Settle()
+		expect(r, is(r.Get(siteKind, app), "Stalled", "HookFailed"))
+		expect(r, harness.Equal("Jobs", len(settletest.List[*batchv1.Job](r)), 0))
+		expect(r, harness.Equal("runs", strings.Join(*runs, ", "), "app-prepare at none, app-migrate at none"))
+		notes := slices.DeleteFunc(settletest.List[*corev1.ConfigMap](r), func(c *corev1.ConfigMap) bool { return !strings.HasPrefix(c.Name, "note-") })
+		expect(r, harness.Equal("objects with a generated name", len(notes), 1))
+
+		deleteSite(r) // no delete hook runs for what was never deployed
+		r.Settle()
+		expect(r, harness.Equal("sites, and runs", fmt.Sprint(len(r.List(siteKind)), len(*runs)), "0 2"))
+	})
+}
+
+func TestANewAPIMakesARevisionOnlyIfItMatters(t *testing.T) {
+	chart := chartOf(t, withPassword+`  shelves: "{{ .Capabilities.APIVersions.Has "shop.example.com/v1/Shelf" }}"`)
+	settletest.Play(t, func(r *settletest.Run) {
+		start(r, controllerOf(chart))
+		r.Apply(siteManifest("app", "{}"))
+		r.Settle()
+		for _, step := range [][2]string{{"charts/cache/crds/buckets.yaml", "1 deployed"}, {"crds/shelves.yaml", "1 superseded, 2 deployed"}} {
+			crd, err := os.ReadFile("testdata/shop/" + step[0])
+			expect(r, err)
+			r.Apply(string(crd))
+			time.Sleep(10 * time.Minute)
+			r.Settle()
+			expect(r, history(settletest.List[*corev1.Secret](r), "app", step[1]))
+		}
 	})
 }
