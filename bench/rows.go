@@ -103,5 +103,10 @@ func tables(p plan) []table {
 			{title: "CPU for a pass that finds nothing to do", metric: "explain/idle without", unit: seconds},
 			{title: "The same with the record, against without", metric: "explain/idle with", over: "explain/idle without", unit: factor, target: slight},
 		}},
+		{report.Thousands(p.releases()) + " settled Helm releases", []row{
+			{title: "Requests in " + p.rest().String() + ", beyond the watches", metric: "releases/requests", unit: count, target: report.AtMost(0, "none")},
+			{title: "Checks of the server's version in that time, as watches are renewed", metric: "releases/checks", unit: count},
+			{title: "Live heap per release", metric: "releases/heap", unit: bytes},
+		}},
 	}
 }
