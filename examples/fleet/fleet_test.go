@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,7 +24,10 @@ import (
 	"github.com/settle-k8s/settle/test/harness"
 )
 
-var shop = settle.Key{Namespace: "default", Name: "shop"}
+var (
+	allFaults = flag.Bool("all-faults", false, "try every kind of fault and variation, which takes a minute")
+	shop      = settle.Key{Namespace: "default", Name: "shop"}
+)
 
 func read(t *testing.T, path string) []byte {
 	t.Helper()
@@ -41,6 +45,10 @@ func clusterSecret(name string, kubeconfig []byte) *corev1.Secret {
 
 func TestCheck(t *testing.T) {
 	tenant, sample := string(read(t, "config/tenant.yaml")), string(read(t, "config/samples/shop.yaml"))
+	opts := []settletest.Option{settletest.Manifests("config/crd")}
+	if !*allFaults {
+		opts = append(opts, settletest.Faults(settletest.Crash, settletest.LoseReply))
+	}
 	settletest.Check(t, func(r *settletest.Run) {
 		east, west := r.NewCluster("east"), r.NewCluster("west")
 		east.Apply(tenant)
@@ -73,7 +81,7 @@ func TestCheck(t *testing.T) {
 		settleAt("[true false false false]")
 		settletest.Delete[*v1.Placement](r, shop)
 		settleAt("[false false false false]")
-	}, settletest.Manifests("config/crd"))
+	}, opts...)
 }
 
 // The hub is also the cluster "east", so that two control planes are enough.
