@@ -12,6 +12,7 @@ import (
 
 	"github.com/settle-k8s/settle/internal/cli/build"
 	"github.com/settle-k8s/settle/internal/cli/project"
+	"github.com/settle-k8s/settle/internal/cli/scaffold"
 )
 
 func newBuildCommand() *cobra.Command {
@@ -79,12 +80,16 @@ func newBuildImageCommand() *cobra.Command {
 	var flags releaseFlags
 	var opts build.ImageOptions
 	var labels []string
+	var checkout string
 	cmd := &cobra.Command{
 		Use:   "image",
 		Short: "Build the operator's OCI image, without Docker",
 		Long: `Build an image that holds a static program and CA roots, and runs as the user
 65532. The same source and version of Go give the same digest. The image's name
 with that digest goes to standard output, and all else to standard error.
+
+For a project with no Go in it, the program is settle, and the image also holds
+the watches file and what that names.
 
 A push uses the credentials of "docker login", "podman login" or "skopeo login".`,
 		Example: `  settle build image --output dist/image
@@ -94,6 +99,9 @@ A push uses the credentials of "docker login", "podman login" or "skopeo login".
 				return usageError("say where the image goes, with --output or --push")
 			}
 			opts.Output, opts.Progress, opts.Labels = flags.output, cmd.ErrOrStderr(), map[string]string{}
+			if opts.Settle = ownOrigin; checkout != "" {
+				opts.Settle = func() (scaffold.Origin, error) { return scaffold.Origin{Dir: checkout}, nil }
+			}
 			for _, label := range labels {
 				key, value, ok := strings.Cut(label, "=")
 				if !ok || key == "" {
@@ -118,6 +126,8 @@ A push uses the credentials of "docker login", "podman login" or "skopeo login".
 	cmd.Flags().StringSliceVar(&opts.Platforms, "platform", []string{"linux/" + runtime.GOARCH}, "the `platforms` to build for, separated by commas")
 	cmd.Flags().StringVar(&opts.Base, "base", "", "build on this `image`: a reference, or the directory of an OCI layout")
 	cmd.Flags().StringArrayVar(&labels, "label", nil, "add a label, as `KEY=VALUE`")
+	cmd.Flags().StringVar(&checkout, "settle-path", "", "for a project with no Go in it, compile the settle in this `directory`")
+	complete(cmd, "settle-path", cobra.ShellCompDirectiveFilterDirs)
 	complete(cmd, "base", cobra.ShellCompDirectiveFilterDirs)
 	return cmd
 }

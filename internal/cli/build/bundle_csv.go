@@ -12,11 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/settle-k8s/settle/internal/cli/generate"
+	"github.com/settle-k8s/settle/internal/cli/project"
 	"github.com/settle-k8s/settle/internal/dev/manifest"
 )
 
 const (
-	samplesDir     = "config/samples"
 	minKubeVersion = "1.33.0"
 	// olmCertificateDir is where OLM mounts the certificate that it makes.
 	olmCertificateDir = "/tmp/k8s-webhook-server/serving-certs"
@@ -104,7 +104,7 @@ func (r *Release) ownedKinds() []fields {
 
 // examples returns those of the project's samples that are of its own kinds, as JSON.
 func (r *Release) examples() (string, error) {
-	samples, err := manifest.Read(r.project.Path(samplesDir))
+	samples, err := manifest.Read(r.project.Path(project.Samples))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, manifest.ErrEmpty) {
 		return "", err
 	}

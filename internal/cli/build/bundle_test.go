@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/settle-k8s/settle/internal/cli/project"
 	"github.com/settle-k8s/settle/test/harness"
 )
 
@@ -43,7 +44,7 @@ func TestSamplesAreOptional(t *testing.T) {
 	t.Parallel()
 	r := tiny(t, exampleImage)
 	for _, sample := range [][2]string{{"kustomization.yaml", "resources: []"}, {"other.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: a}}"}} {
-		writeFile(t, r.project.Path(samplesDir), sample[0], sample[1])
+		writeFile(t, r.project.Path(project.Samples), sample[0], sample[1])
 		var csv fields
 		harness.Must(t, yaml.Unmarshal(must(r.Bundle(BundleOptions{Channels: []string{"stable"}}))(t).files["manifests/tiny.clusterserviceversion.yaml"], &csv))
 		harness.Must(t, harness.Equal("the examples", at(csv, "metadata", "annotations")["alm-examples"], any("[]")))

@@ -21,6 +21,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"golang.org/x/crypto/x509roots/fallback/bundle"
+
+	"github.com/settle-k8s/settle/internal/cli/scaffold"
 )
 
 const (
@@ -38,13 +40,12 @@ type ImageOptions struct {
 	Output    string            // if set, the directory to write a layout to
 	Push      bool
 	Progress  io.Writer
+	// Settle finds the source of the program for a project with no Go in it.
+	Settle func() (scaffold.Origin, error)
 }
 
 // BuildImage builds the operator's image, and returns its name with the digest.
 func (r *Release) BuildImage(ctx context.Context, opts ImageOptions) (string, error) {
-	if !r.project.HasGo() {
-		return "", errors.New("this project has no Go in it; build its image with its Dockerfile")
-	}
 	target, err := r.image.pushable()
 	if opts.Push && err != nil {
 		return "", err
@@ -102,7 +103,7 @@ func (r *Release) variants(ctx context.Context, opts ImageOptions) (all []varian
 		return nil, refuse("name at least one platform, such as linux/amd64")
 	}
 	if opts.Base == "" {
-		return all, nil
+		return all, r.checkPrograms(nil, nil)
 	}
 	bases, err := openBase(ctx, opts.Base)
 	if err != nil {
@@ -111,6 +112,9 @@ func (r *Release) variants(ctx context.Context, opts ImageOptions) (all []varian
 	for i := range all {
 		base, config, err := baseFor(bases, all[i].platform)
 		if err != nil {
+			return nil, err
+		}
+		if err := r.checkPrograms(base, config.Config.Env); err != nil {
 			return nil, err
 		}
 		all[i].base, all[i].config.Config = base, v1.Config{Env: config.Config.Env, Labels: config.Config.Labels}
@@ -133,7 +137,11 @@ func (r *Release) imageOrIndex(ctx context.Context, opts ImageOptions) (artifact
 	for _, v := range variants {
 		fmt.Fprintf(opts.Progress, "Building for %s.\n", v.platform)
 		v.config.Created = v1.Time{Time: created}
-		image, err := r.imageFor(ctx, v, maps.Clone(labels))
+		program, err := r.program(ctx, v.platform, opts.Settle)
+		if err != nil {
+			return nil, err
+		}
+		image, err := r.imageFor(v, program, maps.Clone(labels))
 		if err != nil || len(variants) == 1 {
 			return image, err
 		}
@@ -142,12 +150,15 @@ func (r *Release) imageOrIndex(ctx context.Context, opts ImageOptions) (artifact
 	return mutate.Annotations(index, labels).(v1.ImageIndex), nil
 }
 
-func (r *Release) imageFor(ctx context.Context, v variant, labels map[string]string) (v1.Image, error) {
-	program, err := compile(ctx, r.project, v.platform, ".")
-	if err != nil {
-		return nil, err
+func (r *Release) imageFor(v variant, program []byte, labels map[string]string) (v1.Image, error) {
+	trees, workingDir := []tree{{programPath: {program, 0o755}}}, "/"
+	if !r.project.HasGo() {
+		content, err := r.content()
+		if err != nil {
+			return nil, err
+		}
+		trees, workingDir = append(trees, content), projectDir
 	}
-	trees := []tree{{programPath: {program, 0o755}}}
 	if v.base == nil {
 		trees = slices.Insert(trees, 0, system())
 	} else {
@@ -165,7 +176,7 @@ func (r *Release) imageFor(ctx context.Context, v variant, labels map[string]str
 	}
 	config := v.config
 	config.OS, config.Architecture, config.Variant = v.platform.OS, v.platform.Architecture, v.platform.Variant
-	config.Config.User, config.Config.Entrypoint, config.Config.WorkingDir, config.Config.Labels = user+":"+user, []string{"/" + programPath}, "/", labels
+	config.Config.User, config.Config.Entrypoint, config.Config.WorkingDir, config.Config.Labels = user+":"+user, []string{"/" + programPath}, workingDir, labels
 	image, err := assemble(v.base, config, trees...)
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/settle-k8s/settle/internal/cli/project"
+	"github.com/settle-k8s/settle/internal/cli/scaffold"
 )
 
 var platformName = regexp.MustCompile(`^linux/(amd64(/v[1-4])?|arm64(/v8)?|arm(/v[5-7])?|386|loong64|ppc64le|riscv64|s390x)$`)
@@ -25,6 +26,32 @@ func parsePlatform(text string) (v1.Platform, error) {
 		p.Variant = variantOf(p)
 	}
 	return p, nil
+}
+
+// program returns the project's own, or settle itself if it has no Go in it. The settle that is
+// running would not do: it is for one platform, and as a rule needs that machine's C library.
+func (r *Release) program(ctx context.Context, platform v1.Platform, settle func() (scaffold.Origin, error)) ([]byte, error) {
+	if r.project.HasGo() {
+		return compile(ctx, r.project, platform, ".")
+	}
+	origin, err := settle()
+	switch {
+	case err != nil:
+		return nil, err
+	case origin.Dir != "" && !scaffold.IsCheckout(origin.Dir):
+		return nil, refuse("%s is not a checkout of settle; name the directory whose go.mod says \"module %s\"", origin.Dir, scaffold.Module)
+	case origin.Dir != "":
+		return compile(ctx, &project.Project{Dir: origin.Dir}, platform, "./cmd/settle")
+	}
+	dir, err := os.MkdirTemp("", "settle-module-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	if err := os.WriteFile(filepath.Join(dir, "go.mod"), fmt.Appendf(nil, "module operator\n\nrequire %s %s\n", scaffold.Module, origin.Version), 0o600); err != nil {
+		return nil, err
+	}
+	return compile(ctx, &project.Project{Dir: dir}, platform, "-mod=mod", scaffold.Module+"/cmd/settle")
 }
 
 // compile returns a static program that depends only on the source, the version of Go and GOFLAGS.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"text/template"
@@ -25,9 +26,9 @@ func Type() watches.Type {
 
 // An entry is a chart, and the values that no spec can change.
 type entry struct {
-	path      string
-	chart     *helm.Chart
-	overrides map[string]any
+	name, path string // as the entry gives it, and where that leads
+	chart      *helm.Chart
+	overrides  map[string]any
 }
 
 func open(w *watches.Watch) (_ watches.Content, err error) {
@@ -45,7 +46,7 @@ func open(w *watches.Watch) (_ watches.Content, err error) {
 	if e.overrides, err = readOverrides(w); err != nil {
 		return nil, err
 	}
-	e.path = w.Path(e.path)
+	e.name, e.path = filepath.ToSlash(e.path), w.Path(e.path)
 	if e.chart, err = helm.Load(e.path); err != nil {
 		return nil, w.Errorf("chart", "%w", err)
 	}

@@ -61,7 +61,7 @@ func (e *entry) Needs(ctx context.Context, samples []*unstructured.Unstructured)
 	for _, on := range switches(defaults) {
 		_ = s.render(ctx, overlay(overlay(base, on), e.overrides), 1) // it may need further values, which a sample can give
 	}
-	return watches.Needs{Spec: specSchema(c.Source), Rules: s.rules()}, cmp.Or(err, ctx.Err())
+	return watches.Needs{Spec: specSchema(c.Source), Rules: s.rules(), Image: watches.ImageNeeds{Files: e.files(c)}}, cmp.Or(err, ctx.Err())
 }
 
 func manage() []string { return []string{"create", "delete", "get", "list", "patch", "watch"} }

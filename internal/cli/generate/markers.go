@@ -26,6 +26,7 @@ import (
 	"sigs.k8s.io/controller-tools/pkg/webhook"
 
 	"github.com/settle-k8s/settle/internal/cli/project"
+	"github.com/settle-k8s/settle/internal/cli/watches"
 	"github.com/settle-k8s/settle/internal/dev/manifest"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 )
@@ -51,6 +52,7 @@ type marked struct {
 	validating []*registrationv1.ValidatingWebhookConfiguration
 	converted  []string // names of CRDs
 	packages   map[schema.GroupVersion]string
+	contents   []watches.ImageNeeds // of a project with no Go in it
 }
 
 // readMarkers runs controller-gen in memory.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/settle-k8s/settle/internal/cli/project"
+	"github.com/settle-k8s/settle/internal/cli/watches"
 )
 
 // An Object is one of any kind.
@@ -31,13 +32,16 @@ type Parts struct {
 	WebhookService *corev1.Service // nil if there are no webhooks
 	Configurations []Object        // of admission webhooks
 	Monitoring     Monitoring      // set even if the base leaves it out
+
+	// Contents has what each entry of a watches file needs in the image.
+	Contents []watches.ImageNeeds
 }
 
 // assemble also returns the manifests of the base, by their paths in it.
 func assemble(p *project.Project, m *marked, w webhooks) (parts Parts, manifests map[string][]runtime.Object, err error) {
 	parts = Parts{
 		CRDs: m.crds, Permissions: portablePermissions(p, m.roles, m.kinds(), w),
-		Deployment: deployment(p, w), Budget: budget(p), Configurations: w.configurations,
+		Deployment: deployment(p, w), Budget: budget(p), Configurations: w.configurations, Contents: m.contents,
 	}
 	if parts.Monitoring, err = monitoring(p); err != nil {
 		return parts, nil, err

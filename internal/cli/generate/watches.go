@@ -53,6 +53,7 @@ func readWatches(ctx context.Context, p *project.Project) (*marked, error) {
 		if err != nil {
 			return nil, err
 		}
+		m.contents = append(m.contents, needs.Image)
 		crd := watchedCRD(w.Kind, needs.Spec)
 		group, plural := w.Kind.Group, crd.Spec.Names.Plural
 		m.crds, main.Rules = append(m.crds, crd), slices.Concat(main.Rules, []rbacv1.PolicyRule{

@@ -44,10 +44,20 @@ type Content interface {
 	Needs(ctx context.Context, samples []*unstructured.Unstructured) (Needs, error)
 }
 
-// Needs is what content needs in a cluster.
+// Needs is what content needs in a cluster and in an image.
 type Needs struct {
 	Spec  apiextensionsv1.JSONSchemaProps
 	Rules []rbacv1.PolicyRule // beyond those for the entry's own kind
+	Image ImageNeeds
+}
+
+// ImageNeeds is what content needs in the operator's image, beside settle.
+type ImageNeeds struct {
+	// Files has the path on this machine of each file, by the name that the
+	// entry gives it: with slashes, and absolute or from the watches file's directory.
+	Files map[string]string
+	// Programs must be on PATH, and so have to come from a base image.
+	Programs []string
 }
 
 // A Watch is one entry.
