@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
