@@ -138,3 +138,36 @@ func TestControllerRuntimesWebhooksAreCalled(t *testing.T) {
 		wantData(r, "colour", "red")
 	}, mutateMaps("CREATE"))
 }
+
+// A run in which the controllers are down at first would store the object without its defaults.
+func TestADefaultThatReachesAChildRaisesNoAlarm(t *testing.T) {
+	settletest.Check(t, func(r *settletest.Run) {
+		r.Start(func(ctx context.Context, cfg *rest.Config) error {
+			mgr, err := settle.NewManager(cfg, settle.Options{Name: "maps", Logger: r.Logger()})
+			if err != nil {
+				return err
+			}
+			err = errors.Join(
+				webhook.Register(mgr, webhook.Admission[*corev1.ConfigMap]{Default: func(ctx context.Context, _ *webhook.Request, cm *corev1.ConfigMap) error {
+					return mapDefaulter{}.Default(ctx, cm)
+				}}),
+				settle.Register(mgr, settle.Controller[*corev1.ConfigMap]{
+					Name: "copy", Owns: []settle.Object{&corev1.ServiceAccount{}},
+					Reconcile: func(ctx context.Context, p *settle.Pass, cm *corev1.ConfigMap) error {
+						child := &corev1.ServiceAccount{ObjectMeta: named(cm.Name)}
+						child.Labels = cm.Data
+						return p.Ensure(ctx, child)
+					},
+				}),
+			)
+			if err != nil {
+				return err
+			}
+			return mgr.Run(ctx)
+		})
+		r.Apply(shopMap)
+		r.Settle()
+		settletest.Edit(r, shopKey, func(cm *corev1.ConfigMap) { cm.Data["size"] = "small" })
+		r.Settle()
+	}, mutateMaps("CREATE"), settletest.Variations(settletest.FreshStart, settletest.EarlyStep, settletest.RemoveField))
+}

@@ -100,7 +100,10 @@ func (c *simulatedCluster) failWorkload(kind string, key types.NamespacedName, f
 
 func (c *simulatedCluster) stop() error {
 	c.server.Close()
-	c.run.locked(func() { c.run.unenforced = append(c.run.unenforced, c.server.UncalledWebhooks()...) })
+	c.run.locked(func() {
+		c.run.unenforced = append(c.run.unenforced, c.server.UncalledWebhooks()...)
+		c.run.servedWebhooks = c.run.servedWebhooks || c.server.ServedWebhooks()
+	})
 	return nil
 }
 

@@ -126,7 +126,9 @@ func (s *search) reference(stage int, down bool, play func(*Run) snapshot) refer
 	return sync.OnceValues(func() (snapshot, bool) {
 		r, err := s.play(trial{seed: s.seed, detour: &detour{stage: stage, down: down, play: func(r *Run) []snapshot { return []snapshot{play(r)} }}}, s.base)
 		var seen []snapshot
-		if r.locked(func() { seen = r.excursion.seen }); err != nil || r.failure() != nil || seen == nil {
+		var bypassed bool // its steps came before the controllers had ever served their webhooks
+		r.locked(func() { seen, bypassed = r.excursion.seen, down && stage == 0 && r.servedWebhooks })
+		if bypassed || err != nil || r.failure() != nil || seen == nil {
 			return snapshot{}, false
 		}
 		return seen[0], true

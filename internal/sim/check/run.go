@@ -36,20 +36,21 @@ type Run struct {
 	observing sync.Mutex
 
 	// mu guards the rest, and is never held while waiting or in the user's code.
-	mu         sync.Mutex
-	failed     *Failure
-	clusters   []*Cluster
-	story      story
-	processes  processes
-	world      world
-	traffic    traffic
-	leases     leases
-	script     script // of this stage
-	stages     []stage
-	failing    int // workloads that the scenario has made fail
-	complete   bool
-	excursion  excursion
-	unenforced []string // for the Report
+	mu             sync.Mutex
+	failed         *Failure
+	clusters       []*Cluster
+	story          story
+	processes      processes
+	world          world
+	traffic        traffic
+	leases         leases
+	script         script // of this stage
+	stages         []stage
+	failing        int // workloads that the scenario has made fail
+	complete       bool
+	excursion      excursion
+	unenforced     []string // for the Report
+	servedWebhooks bool     // known once the run has ended
 }
 
 func newRun(c *checker, tr trial, base *baseline) *Run {

@@ -189,6 +189,9 @@ func (s *Server) Unsupported() []string {
 	return slices.Clone(s.unsupported)
 }
 
+// ServedWebhooks reports whether anything has ever served one.
+func (s *Server) ServedWebhooks() bool { return s.webhooks.Served() }
+
 // UncalledWebhooks names those that a request matched, and that were passed over because nothing has served them.
 func (s *Server) UncalledWebhooks() []string { return s.webhooks.Uncalled() }
 

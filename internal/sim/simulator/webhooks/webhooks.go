@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -86,6 +87,13 @@ func (c *Caller) Serve(ctx context.Context, handlers map[string]http.Handler) (s
 		c.servers = slices.DeleteFunc(c.servers, func(other *server) bool { return other == s })
 		close(s.stopped)
 	})
+}
+
+// Served reports whether anything has ever served a webhook.
+func (c *Caller) Served() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Contains(slices.Collect(maps.Values(c.known)), true)
 }
 
 // Uncalled names the webhooks that a request matched, and that were passed over since nothing has served them.
