@@ -77,12 +77,12 @@ func tables(p plan) []table {
 			{title: "Growth of `List` of 10 by label", metric: "large/list by label", over: "burst/list by label", unit: factor, target: flat},
 			{title: "Growth of `List` of 10 by owner", metric: "large/list by owner", over: "burst/list by owner", unit: factor, target: flat},
 		}},
-		{"200 other clusters, with three watched kinds each", []row{
-			{title: "Live heap per cluster of 100 Pods", metric: "fleet/heap", unit: bytes, target: less(5)},
+		{report.Thousands(p.clusters()) + " other clusters, with three watched kinds each", []row{
+			{title: "Live heap per cluster of " + report.Thousands(p.podsPerCluster()) + " Pods", metric: "fleet/heap", unit: bytes, target: less(5)},
 			{title: "Live heap per cluster with no Pods", metric: "empty fleet/heap", unit: bytes, target: less(5)},
 			{title: "Goroutines per cluster", metric: "fleet/goroutines", unit: count, target: less(2)},
-			{title: "Time until the owners of 150 are Ready", metric: "hanging/alone", unit: seconds},
-			{title: "Growth of that time while the other 50 hang", metric: "hanging/beside", over: "hanging/alone", unit: factor, target: report.AtMost(1.2, "at most 1.2×")},
+			{title: "Time until the owners of three in four are Ready", metric: "hanging/alone", unit: seconds},
+			{title: "Growth of that time while the other clusters hang", metric: "hanging/beside", over: "hanging/alone", unit: factor, target: report.AtMost(1.2, "at most 1.2×")},
 		}},
 		{"Parts of settle", []row{
 			{title: "Hot set: size", metric: "parts/hot bytes", unit: bytes},

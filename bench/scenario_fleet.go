@@ -29,12 +29,14 @@ import (
 )
 
 const (
-	fleetSize      = 200
-	podsPerCluster = 100
 	// Of every hangEvery clusters, one hangs after the cue hang.
 	hangEvery     = 4
 	hang      cue = "hang"
 )
+
+// By default there are 200 clusters of 100 Pods.
+func (p plan) clusters() int       { return max(p.Objects/50, hangEvery) }
+func (p plan) podsPerCluster() int { return max(p.Objects/100, 1) }
 
 // fleetScenario watches Pods, Services and Deployments in each of many simulated clusters, over TLS.
 func fleetScenario(name string, pods int) scenario {
@@ -42,8 +44,8 @@ func fleetScenario(name string, pods int) scenario {
 		heap, goroutines := usage.LiveHeap(), runtime.NumGoroutine()
 		return t.contender.watchFleet(ctx, t, func() {
 			time.Sleep(time.Second) // for requests to wind down
-			t.record("heap", (usage.LiveHeap()-heap)/fleetSize)
-			t.record("goroutines", float64(runtime.NumGoroutine()-goroutines)/fleetSize)
+			t.record("heap", (usage.LiveHeap()-heap)/float64(t.clusters()))
+			t.record("goroutines", float64(runtime.NumGoroutine()-goroutines)/float64(t.clusters()))
 		})
 	}}
 }
@@ -58,7 +60,7 @@ func hangingScenario() scenario {
 				}
 			}
 			began := time.Now()
-			err := runFleet(ctx, t, round, func(i int) bool { return i%hangEvery > 0 || round == "beside" }, fleetSize-fleetSize/hangEvery, func() {
+			err := runFleet(ctx, t, round, func(i int) bool { return i%hangEvery > 0 || round == "beside" }, t.clusters()*(hangEvery-1)/hangEvery, func() {
 				t.record(round, time.Since(began).Seconds())
 			})
 			if err != nil {
@@ -84,7 +86,7 @@ func (pods fleetOf) prepare(ctx context.Context, s *stage) (_ setting, err error
 		}
 	}
 	err = s.client.Create(ctx, namespace)
-	for i := 0; i < fleetSize && err == nil; i++ {
+	for i := 0; i < s.plan.clusters() && err == nil; i++ {
 		var kubeconfig []byte
 		kubeconfig, err = pods.serveCluster(ctx, i, &stops, func() bool { return i%hangEvery == 0 && hanging.Load() })
 		name := metav1.ObjectMeta{Namespace: namespace.Name, Name: strconv.Itoa(i)}
@@ -132,7 +134,7 @@ func (m mayHang) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func watchFleetWithSettle(ctx context.Context, t *trial, synced func()) error {
-	return runFleet(ctx, t, "fleet", func(int) bool { return true }, fleetSize, synced)
+	return runFleet(ctx, t, "fleet", func(int) bool { return true }, t.clusters(), synced)
 }
 
 // runFleet reads the three kinds in each selected cluster, and ensures a Service there. It calls reached once that many owners are Ready.

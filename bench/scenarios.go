@@ -50,7 +50,7 @@ func scenarios(p plan) []scenario {
 		databaseScenario(),
 	}
 	if !p.Quick {
-		all = append(all, largeScenario(p), partsScenario(), applyScenario(), shardScenario(), fleetScenario("fleet", podsPerCluster), fleetScenario("empty fleet", 0), hangingScenario(), explainScenario(), releaseScenario())
+		all = append(all, largeScenario(p), partsScenario(), applyScenario(), shardScenario(), fleetScenario("fleet", p.podsPerCluster()), fleetScenario("empty fleet", 0), hangingScenario(), explainScenario(), releaseScenario())
 	}
 	return all
 }
