@@ -168,6 +168,15 @@ func (c *Client) Patch(ctx context.Context, obj object.Object, patchType types.P
 	return c.send(ctx, wr)
 }
 
+// SendPatch sends body as it is. resourceVersion is the one that body makes a condition, if any.
+func (c *Client) SendPatch(ctx context.Context, wr *Write, patchType types.PatchType, body []byte, resourceVersion string) error {
+	wr.Method, wr.ContentType, wr.Body, wr.Precondition = http.MethodPatch, string(patchType), body, resourceVersion
+	if wr.Options.Force {
+		wr.Query.Set("force", "true")
+	}
+	return c.send(ctx, wr)
+}
+
 // SendMergePatch sends changes, which it alters, on the condition that the object is at resourceVersion.
 func (c *Client) SendMergePatch(ctx context.Context, wr *Write, changes patch.Object, resourceVersion string) (err error) {
 	metadata, _ := changes["metadata"].(patch.Object)

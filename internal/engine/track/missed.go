@@ -92,6 +92,9 @@ func (r *Run) accountedFor(c asideChange) bool {
 	case c.link == Read && c.Initial && r.tracker.sources[sourceID{c.Cache, c.Kind}].isAwaitedBy(r.state):
 		// A read of the kind failed, so the end of this list will wake the key.
 		return true
+	case c.link != Self && c.New == nil && slices.Contains(r.deleted, c.Old.UID()):
+		// The pass asked for just that.
+		return true
 	case isOwnWrite && c.link == Child:
 		// The pass saw the reply. If it had read the child too, that is judged under Read.
 		return true

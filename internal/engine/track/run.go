@@ -22,6 +22,7 @@ type Run struct {
 	// End judges the changes that were set aside against what the pass saw and wrote.
 	seen       map[storeRead]uint64
 	writes     map[version]cache.Written
+	deleted    []types.UID
 	aside      []asideChange
 	firstLists map[storeRead]struct{} // those with a change in aside
 	overflowed bool
@@ -192,6 +193,11 @@ func (r *Run) Wrote(w cache.Written) {
 			r.writes[v] = w
 		}
 	})
+}
+
+// Deleted notes that the pass has deleted an object, so that its going during the pass does not wake the key.
+func (r *Run) Deleted(uid types.UID) {
+	r.record(func() { r.deleted = append(r.deleted, uid) })
 }
 
 // LostChildren counts the children deleted or released since the owner was last
