@@ -14,7 +14,7 @@ import (
 func newInitCommand() *cobra.Command {
 	var opts scaffold.InitOptions
 	cmd := &cobra.Command{
-		Use:   "init (--module PATH | --helm CHART) --domain DOMAIN",
+		Use:   "init (--module PATH | --helm CHART | --ansible --kind KIND) --domain DOMAIN",
 		Short: "Start an operator in this directory",
 		Long: `Start an operator in this directory: a Go module, its main function, a
 Dockerfile and a README. No file is overwritten.
@@ -23,7 +23,7 @@ The project depends on the settle that this program was built from: the same
 version if it came from "go install …@VERSION", and otherwise the same checkout.
 
 With --helm the project has no Go in it, but a copy of the chart, a kind whose
-spec is the chart's values, and a sample.`,
+spec is the chart's values, and a sample. With --ansible it has a role instead.`,
 		Example: `  mkdir widget-operator && cd widget-operator
   settle init --module example.com/widget-operator --domain example.com
 
@@ -31,7 +31,10 @@ spec is the chart's values, and a sample.`,
   settle init --module example.com/widget-operator --domain example.com --settle-path ../settle
 
   # From a Helm chart
-  settle init --helm ../charts/shop --domain example.com`,
+  settle init --helm ../charts/shop --domain example.com
+
+  # With an Ansible role
+  settle init --ansible --kind Memcached --domain example.com`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if opts.Dir, err = os.Getwd(); err != nil {

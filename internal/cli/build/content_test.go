@@ -11,6 +11,7 @@ import (
 
 	"github.com/settle-k8s/settle/internal/cli/generate"
 	"github.com/settle-k8s/settle/internal/cli/project"
+	"github.com/settle-k8s/settle/internal/cli/roles"
 	"github.com/settle-k8s/settle/internal/cli/scaffold"
 	"github.com/settle-k8s/settle/internal/cli/watches"
 	"github.com/settle-k8s/settle/internal/dev/manifest"
@@ -56,7 +57,7 @@ func TestAnImageOfChartsHoldsSettleAndWhatItRuns(t *testing.T) {
 	}
 	harness.Must(t, os.RemoveAll(r.project.Dir))
 	harness.Must(t, harness.Equal("the Deployment's first arguments", strings.Join(r.unscopedArgs()[:3], " "), "run --name=shop --watches-file=operator/watches.yaml"))
-	entries := must(watches.Read(filepath.Join(root, must(image.ConfigFile())(t).Config.WorkingDir, r.project.Watches), generate.WatchTypes()...))(t)
+	entries := must(watches.Read(filepath.Join(root, must(image.ConfigFile())(t).Config.WorkingDir, r.project.Watches), generate.WatchTypes(roles.DefaultOptions())...))(t)
 	harness.Must(t, harness.Equal("entries", len(entries), 2))
 
 	if !slices.ContainsFunc(render(t, chartOf(t, r), "blue", "ops", ""), func(o manifest.Object) bool { return o.GetName() == "shops.example.com" }) {

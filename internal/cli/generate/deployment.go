@@ -55,6 +55,12 @@ func deployment(p *project.Project, w webhooks) *appsv1.Deployment {
 	}
 }
 
+// addMemory raises the operator's limit for the programs that it starts.
+func addMemory(d *appsv1.Deployment, bytes int64) {
+	limits := d.Spec.Template.Spec.Containers[0].Resources.Limits
+	limits[corev1.ResourceMemory] = *resource.NewQuantity(limits.Memory().Value()+bytes, resource.BinarySI)
+}
+
 // budget has a drain take one replica at a time. It never holds one up for a Pod that is not ready.
 func budget(p *project.Project) *policyv1.PodDisruptionBudget {
 	return &policyv1.PodDisruptionBudget{

@@ -51,6 +51,7 @@ type marked struct {
 	mutating   []*registrationv1.MutatingWebhookConfiguration
 	validating []*registrationv1.ValidatingWebhookConfiguration
 	converted  []string // names of CRDs
+	memory     int64    // for the programs that the operator starts
 	packages   map[schema.GroupVersion]string
 	contents   []watches.ImageNeeds // of a project with no Go in it
 }

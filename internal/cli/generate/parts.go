@@ -43,6 +43,7 @@ func assemble(p *project.Project, m *marked, w webhooks) (parts Parts, manifests
 		CRDs: m.crds, Permissions: portablePermissions(p, m.roles, m.kinds(), w),
 		Deployment: deployment(p, w), Budget: budget(p), Configurations: w.configurations, Contents: m.contents,
 	}
+	addMemory(parts.Deployment, m.memory)
 	if parts.Monitoring, err = monitoring(p); err != nil {
 		return parts, nil, err
 	}

@@ -16,16 +16,19 @@ import (
 
 	"github.com/settle-k8s/settle/internal/cli/charts"
 	"github.com/settle-k8s/settle/internal/cli/project"
+	"github.com/settle-k8s/settle/internal/cli/roles"
 	"github.com/settle-k8s/settle/internal/cli/watches"
 	"github.com/settle-k8s/settle/internal/dev/manifest"
 )
 
 // WatchTypes returns all that an entry of a watches file can run.
-func WatchTypes() []watches.Type { return []watches.Type{charts.Type()} }
+func WatchTypes(ansible roles.Options) []watches.Type {
+	return []watches.Type{charts.Type(), roles.Type(ansible)}
+}
 
 // readWatches gives for a project with no Go in it what markers give for one with.
 func readWatches(ctx context.Context, p *project.Project) (*marked, error) {
-	entries, err := watches.Read(p.Path(p.Watches), WatchTypes()...)
+	entries, err := watches.Read(p.Path(p.Watches), WatchTypes(roles.DefaultOptions())...)
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +57,7 @@ func readWatches(ctx context.Context, p *project.Project) (*marked, error) {
 			return nil, err
 		}
 		m.contents = append(m.contents, needs.Image)
+		m.memory = max(m.memory, needs.Memory)
 		crd := watchedCRD(w.Kind, needs.Spec)
 		group, plural := w.Kind.Group, crd.Spec.Names.Plural
 		m.crds, main.Rules = append(m.crds, crd), slices.Concat(main.Rules, []rbacv1.PolicyRule{

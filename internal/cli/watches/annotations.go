@@ -43,14 +43,22 @@ func (a *Annotations) Bool(name string) bool {
 
 // Recheck has the object reconciled as often as its reconcile-period says.
 func (a *Annotations) Recheck(p *settle.Pass) {
+	if period := a.Period(); period > 0 {
+		p.RecheckAfter(period)
+	}
+}
+
+// Period returns the reconcile-period, or zero.
+func (a *Annotations) Period() time.Duration {
 	const name = "reconcile-period"
 	text := a.Text(name)
 	switch period, err := time.ParseDuration(text); {
 	case text != "" && (err != nil || period < 0):
 		a.Refuse(name, `a time such as "30s" or "10m"`)
 	case period > 0:
-		p.RecheckAfter(max(period, time.Second)) // a tenant must not keep a worker to itself
+		return max(period, time.Second) // a tenant must not keep a worker to itself
 	}
+	return 0
 }
 
 // Refuse notes that an annotation is not what it must be.

@@ -32,6 +32,8 @@ type Controller = settle.Controller[*unstructured.Unstructured]
 type Type struct {
 	// Markers are the keys that make an entry one of this type. Keys are the others that it may have.
 	Markers, Keys []string
+	// Expand, if set, is applied to all text in an entry before any is read.
+	Expand func(string) string
 	// Open reads those keys, and loads what they name. It does not contact a cluster.
 	Open func(*Watch) (Content, error)
 }
@@ -49,6 +51,8 @@ type Needs struct {
 	Spec  apiextensionsv1.JSONSchemaProps
 	Rules []rbacv1.PolicyRule // beyond those for the entry's own kind
 	Image ImageNeeds
+	// Memory is what the programs that it starts may use, in bytes.
+	Memory int64
 }
 
 // ImageNeeds is what content needs in the operator's image, beside settle.
@@ -71,6 +75,9 @@ type Watch struct {
 	period   *time.Duration  // nil leaves it to the flag
 	workers  int
 }
+
+// Dir returns the file's directory.
+func (w *Watch) Dir() string { return w.dir }
 
 // Path returns where a path in the entry leads: from the file's directory, or else from the working one.
 func (w *Watch) Path(name string) string {
@@ -113,17 +120,15 @@ func (w *Watch) open(types []Type) (err error) {
 		if markers = append(markers, t.Markers...); !slices.ContainsFunc(t.Markers, w.Has) {
 			continue
 		}
+		if t.Expand != nil {
+			w.Expand(t.Expand)
+		}
 		shared := []string{"group", "version", "kind", "selector", "reconcilePeriod", "maxConcurrentReconciles"}
 		if err := cmp.Or(w.Only(slices.Concat(shared, t.Markers, t.Keys)...), w.readKind(), w.readOptions()); err != nil {
 			return err
 		}
 		w.Content, err = t.Open(w)
 		return err
-	}
-	for _, key := range []string{"role", "playbook"} {
-		if w.Has(key) {
-			return w.Errorf(key, "this settle cannot run a %s; run that entry with ansible-operator", key)
-		}
 	}
 	return w.Errorf("", "the entry has nothing to run; give it the key %s", strings.Join(markers, " or "))
 }

@@ -42,8 +42,6 @@ func TestMistakesInAFileAreNamed(t *testing.T) {
 		entry + "  maxConcurrentReconciles: 0": "watches.yaml:5: maxConcurrentReconciles must be",
 		entry + entry:                          "watches.yaml:7: Site.shop.example.com has an entry already",
 		entry + "- {kind: A, chart: a}":        "watches.yaml:5: the version",
-		entry + "- kind: A\n  role: a":         "watches.yaml:6: this settle cannot run a role",
-		entry + "- kind: A\n  playbook: a":     "watches.yaml:6: this settle cannot run a playbook",
 		entry + "- kind: A":                    "watches.yaml:5: the entry has nothing to run",
 	} {
 		if _, err := read(t, text); err == nil || !strings.Contains(err.Error(), want) {

@@ -41,6 +41,25 @@ func ParseEntries(file string, data []byte) (entries []Entry, err error) {
 // Has reports whether key has a value.
 func (e Entry) Has(key string) bool { return e.fields[key] != nil }
 
+// Expand replaces each value that is text, at any depth, with what f makes of it.
+func (e Entry) Expand(f func(string) string) { expand(e.fields, f) }
+
+func expand(value any, f func(string) string) any {
+	switch value := value.(type) {
+	case string:
+		return f(value)
+	case map[string]any:
+		for key, inner := range value {
+			value[key] = expand(inner, f)
+		}
+	case []any:
+		for i, inner := range value {
+			value[i] = expand(inner, f)
+		}
+	}
+	return value
+}
+
 // Only refuses any key but those named.
 func (e Entry) Only(keys ...string) error {
 	for _, key := range slices.Sorted(maps.Keys(e.fields)) {

@@ -54,8 +54,8 @@ type Ignored struct {
 	Paths []string // none: all of it
 }
 
-// bookkeeping changes along with any other field.
-var bookkeeping = []string{"apiVersion", "kind", "metadata.managedFields", "metadata.resourceVersion", "metadata.generation"}
+// bookkeeping changes along with any other field, or with each run of a playbook.
+var bookkeeping = []string{"apiVersion", "kind", "metadata.managedFields", "metadata.resourceVersion", "metadata.generation", "status.conditions.ansibleResult"}
 
 // allocated holds, by kind, what the cluster hands out or counts in order of arrival.
 var allocated = map[string][]string{
