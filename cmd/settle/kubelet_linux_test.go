@@ -150,10 +150,15 @@ func (p *pod) dial(port intstr.IntOrString) (conn net.Conn, err error) {
 	if i < 0 {
 		return nil, fmt.Errorf("the container has no port %s", &port)
 	}
+	network, err := p.network.SyscallConn() // unlike Fd, it is safe beside the test's cleanup
+	if err != nil {
+		return nil, err
+	}
 	err = visitNetwork(func() (err error) {
-		if err = unix.Setns(int(p.network.Fd()), unix.CLONE_NEWNET); err == nil {
-			conn, err = net.Dial("tcp", fmt.Sprint("127.0.0.1:", p.container.Ports[i].ContainerPort))
+		if closed := network.Control(func(fd uintptr) { err = unix.Setns(int(fd), unix.CLONE_NEWNET) }); closed != nil || err != nil {
+			return errors.Join(closed, err)
 		}
+		conn, err = net.Dial("tcp", fmt.Sprint("127.0.0.1:", p.container.Ports[i].ContainerPort))
 		return err
 	})
 	return conn, err

@@ -68,7 +68,7 @@ func (c *chart) completeContainer(pod, container fields) {
 	args = append(args, optional{"$.Values.watchNamespaces", inline(`"--namespaces={{ join "," $.Values.watchNamespaces }}"`)})
 	if service := c.parts.WebhookService; service != nil {
 		args = append(args,
-			inline(`"--webhook-service={{ $.Release.Namespace }}/`+c.rename(service.Name)[1:]),
+			`"--webhook-service={{ $.Release.Namespace }}/`+c.rename(service.Name)[1:],
 			optional{withCertManager, "--webhook-cert-path=" + certificateDir})
 		const volume = "webhook-certificate"
 		appendTo(container, "volumeMounts", optional{withCertManager, fields{"name": volume, "mountPath": certificateDir, "readOnly": true}})
