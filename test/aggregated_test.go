@@ -97,15 +97,19 @@ func TestAggregatedAPIThatCannotBeWatchedIsPolled(t *testing.T) {
 				}
 				o.start()
 				time.Sleep(5 * time.Minute)
-				if passes := seen.Of("live 0"); passes < 1 || passes > 2 { // what it fetched may be news to the cache
-					t.Fatalf("%d live passes succeeded", passes)
-				}
-				if !strings.Contains(api.verbs, "list") {
-					e.OK(harness.Says(o.Log.String(), "KindUnavailable", "read it with settle.Live()"))
-					return
-				}
+				passes := seen.Of("live 0")
 				api.value.Store(1)
 				time.Sleep(30 * time.Second)
+				if !strings.Contains(api.verbs, "list") { // so the live read is repeated
+					e.OK(errors.Join(
+						harness.Says(o.Log.String(), "KindUnavailable", "read it with settle.Live()"),
+						harness.Equal("a live pass has seen the change", seen.Of("live 1") > 0, true),
+					))
+					return
+				}
+				if passes < 1 || passes > 2 { // what it fetched may be news to the cache
+					t.Fatalf("%d live passes succeeded", passes)
+				}
 				e.OK(errors.Join(
 					harness.Equal("cached passes", seen.Of("cached 0"), 1), harness.Equal("cached passes after a change", seen.Of("cached 1"), 1),
 					harness.Equal("live passes after a change", seen.Of("live 1"), 1), o.Reports("settle_watch_up", 1, "Meter"),

@@ -206,9 +206,10 @@ func TestStatusWakesAReaderOfMetadataThatSelectsByIt(t *testing.T) {
 		pod := e.pod("p")
 		time.Sleep(time.Minute)
 		var failed atomic.Int64
+		kind := pod.GroupVersionKind()
 		e.operatorAs(cfg).task(func(ctx context.Context, p *settle.Pass) error {
 			pods, err := settle.List[*metav1.PartialObjectMetadata](ctx, p,
-				settle.OfKind(pod.GroupVersionKind()), settle.MatchingFields(fields.OneTermEqualSelector("status.phase", "Failed")))
+				settle.OfKind(kind), settle.MatchingFields(fields.OneTermEqualSelector("status.phase", "Failed")))
 			failed.Store(int64(len(pods)))
 			return err
 		}).start()

@@ -129,7 +129,7 @@ func TestDryRunHidesAValueThatTheOldVersionCopiedFromASecret(t *testing.T) {
 }
 
 func TestStoryHidesAPasswordInsideBase64(t *testing.T) {
-	e := newEnv(t)
+	e := newBareEnv(t) // a write that another overtakes at once is recorded without its fields
 	secret := e.secretOf("s", "first-password")
 	basic := func(value string) string { return base64.StdEncoding.EncodeToString([]byte("user:" + value)) }
 	o := e.operator(recording).widgets(ensuresEnv(e, func(value string) corev1.EnvVar { return corev1.EnvVar{Name: "HEADER", Value: "Basic " + basic(value)} })).start()

@@ -62,6 +62,9 @@ func (r *Reflector) follow(w *wire.Watch, end time.Time) step {
 	if steady || isCut(err) && r.cfg.Store.Version() != from {
 		r.backoff, r.pollPause = 0, 0
 	}
+	if errors.Is(err, wire.ErrNewCredentials) {
+		end = time.Now()
+	}
 	r.audits.watchEnded(end, steady)
 
 	_, undelivered := errors.AsType[*deliveryError](err)

@@ -20,6 +20,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// ErrNewCredentials is how a transport ends a watch that is to resume with other credentials. Nothing has broken.
+var ErrNewCredentials = fmt.Errorf("the credentials were replaced: %w", context.Canceled)
+
 // OutcomeUnknown reports whether a write that failed with err may have been
 // committed, or may yet be: it was sent, and the server did not refuse it.
 func OutcomeUnknown(err error) bool {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
+	"github.com/settle-k8s/settle/internal/cluster/wire"
 	"github.com/settle-k8s/settle/internal/engine/owner"
 )
 
@@ -147,11 +148,11 @@ type body struct {
 	retired context.Context // of a watch
 }
 
-// Read ends a watch whose credentials were replaced as the server ends one, so that it resumes at once.
+// Read says why a watch whose credentials were replaced has ended, so that it resumes at once.
 func (b *body) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if err != nil && b.retired != nil && b.retired.Err() != nil {
-		err = io.EOF
+		err = wire.ErrNewCredentials
 	}
 	return n, err
 }
