@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -37,6 +38,7 @@ func TestEveryRowIsMeasured(t *testing.T) {
 	for args, p := range map[string]plan{
 		"-objects 50 -runs 1":            {Objects: 50},
 		"-objects 50 -runs 1 -ctrlcache": {Objects: 50, Ctrlcache: true},
+		"-objects 50 -reach":             {Objects: 50, Reach: true, Runs: 1},
 		"-objects 50 -runs 1 -growth":    {Objects: 50, Growth: true},
 	} {
 		t.Run(args, func(t *testing.T) {
@@ -65,16 +67,28 @@ func TestQuickReadsRecordingsAndChurnReplacesEveryPod(t *testing.T) {
 	}
 }
 
+func TestProfilesGoToANewDirectory(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "new", "profiles")
+	runBench(t, "-objects 50 -quick -only databases -profiles "+dir)
+	for _, name := range []string{"databases-0.pprof", "idle-0.pprof", "idle-1.pprof"} {
+		if info, err := os.Stat(filepath.Join(dir, name)); err != nil || info.Size() == 0 {
+			t.Errorf("%s is missing or empty: %v", name, err)
+		}
+	}
+}
+
 func TestBadFlagsNameTheFix(t *testing.T) {
 	for args, want := range map[string]string{
-		"-only nodes":      "choose from pods",
-		"-only (":          "-only: ",
-		"-objects 7":       "multiple of 50",
-		"-runs -1":         "cannot be negative",
-		"-quick -write":    "leave out -quick",
-		"-churn 1m -quick": "leave out -quick",
-		"pods":             "use -only",
-		"-write":           "from the root of the repository",
+		"-only nodes":         "choose from pods",
+		"-only (":             "-only: ",
+		"-objects 7":          "multiple of 50",
+		"-runs -1":            "cannot be negative",
+		"-quick -write":       "leave out -quick",
+		"-churn 1m -quick":    "leave out -quick",
+		"-reach -growth":      "-reach has scenarios of its own",
+		"-profiles main.go/x": "-profiles: ",
+		"pods":                "use -only",
+		"-write":              "from the root of the repository",
 	} {
 		if err := run(t.Context(), strings.Fields(args), t.Output(), t.Output()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)

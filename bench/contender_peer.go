@@ -9,11 +9,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/settle-k8s/settle/bench/internal/dataset"
 	"github.com/settle-k8s/settle/bench/kubebuilder"
@@ -26,11 +28,15 @@ type peer struct {
 	options        manager.Options
 	indexed        bool // Pods have field indexes for the lists that are measured
 	readsItsWrites bool // in the operator, which alone writes
+	filters        bool // the census has a predicate
 }
 
 func (p peer) contender(name string) contender {
 	p.options.Metrics.BindAddress, p.options.Controller.MaxConcurrentReconciles = "0", workers
-	return contender{name: name, newLibrary: p.newLibrary, newOperator: p.newOperator, watchFleet: p.watchFleet}
+	return contender{
+		name: name, module: "controller-runtime", newLibrary: p.newLibrary, newOperator: p.newOperator,
+		newCensus: p.newCensus, newParent: p.newParent, watchFleet: p.watchFleet,
+	}
 }
 
 func (p peer) newLibrary(cfg *rest.Config, scheme *runtime.Scheme) (library, error) {
@@ -39,16 +45,24 @@ func (p peer) newLibrary(cfg *rest.Config, scheme *runtime.Scheme) (library, err
 	return peerLibrary{m, p.indexed}, err
 }
 
-func (p peer) newOperator(cfg *rest.Config, namespace string) (func(context.Context) error, error) {
+func (p peer) newOperator(cfg *rest.Config, namespace string, passed func()) (databaseOperator, error) {
 	p.options.Cache.DefaultNamespaces = map[string]cache.Config{namespace: {}}
 	if p.readsItsWrites {
 		p.options.Client.Cache = &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}
 	}
-	m, err := kubebuilder.NewManager(cfg, p.options)
+	var queue workqueue.TypedRateLimitingInterface[reconcile.Request]
+	takeQueue := source.Func(func(_ context.Context, q workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		queue = q
+		return nil
+	})
+	m, err := kubebuilder.NewMeasuredManager(cfg, p.options, kubebuilder.Hooks{Source: takeQueue, Reconciled: passed})
 	if err != nil {
-		return nil, err
+		return databaseOperator{}, err
 	}
-	return m.Start, nil
+	return databaseOperator{m.Start, func(key client.ObjectKey) error {
+		queue.Add(reconcile.Request{NamespacedName: key})
+		return nil
+	}}, nil
 }
 
 type peerLibrary struct {

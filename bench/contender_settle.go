@@ -13,38 +13,52 @@ import (
 
 	"github.com/settle-k8s/settle"
 	"github.com/settle-k8s/settle/bench/internal/dataset"
+	databasev1 "github.com/settle-k8s/settle/examples/database/api/v1"
 	"github.com/settle-k8s/settle/examples/database/operator"
 )
 
-// settleContender is settle with its shipped defaults, but for what the changes make of them.
+// A settler is a way to set up settle: its shipped defaults, but for what these make of them.
+type settler []func(*settle.Options)
+
 func settleContender(name string, changes ...func(*settle.Options)) contender {
-	newManager := func(cfg *rest.Config, opts settle.Options) (*settle.Manager, error) {
-		opts.Name, opts.Logger = operator.Name, slog.New(slog.DiscardHandler)
-		for _, change := range changes {
-			change(&opts)
-		}
-		return settle.NewManager(cfg, opts)
-	}
+	s := settler(changes)
 	return contender{
-		name: name, watchFleet: watchFleetWithSettle,
-		newLibrary: func(cfg *rest.Config, scheme *runtime.Scheme) (library, error) {
-			m, err := newManager(cfg, settle.Options{Scheme: scheme})
-			return settleLibrary{m}, err
-		},
-		newOperator: func(cfg *rest.Config, namespace string) (func(context.Context) error, error) {
-			scheme, err := operator.Scheme()
-			if err != nil {
-				return nil, err
-			}
-			m, err := newManager(cfg, settle.Options{Scheme: scheme, Namespaces: []string{namespace}})
-			if err != nil {
-				return nil, err
-			}
-			controller := operator.Controller()
-			controller.Workers = workers
-			return m.Run, settle.Register(m, controller)
-		},
+		name: name, module: "settle", newLibrary: s.newLibrary, newOperator: s.newOperator,
+		newCensus: s.newCensus, newParent: s.newParent, watchFleet: watchFleetWithSettle,
 	}
+}
+
+func (s settler) newManager(cfg *rest.Config, opts settle.Options) (*settle.Manager, error) {
+	opts.Name, opts.Logger = operator.Name, slog.New(slog.DiscardHandler)
+	for _, change := range s {
+		change(&opts)
+	}
+	return settle.NewManager(cfg, opts)
+}
+
+func (s settler) newLibrary(cfg *rest.Config, scheme *runtime.Scheme) (library, error) {
+	m, err := s.newManager(cfg, settle.Options{Scheme: scheme})
+	return settleLibrary{m}, err
+}
+
+func (s settler) newOperator(cfg *rest.Config, namespace string, passed func()) (databaseOperator, error) {
+	scheme, err := operator.Scheme()
+	if err != nil {
+		return databaseOperator{}, err
+	}
+	m, err := s.newManager(cfg, settle.Options{Scheme: scheme, Namespaces: []string{namespace}})
+	if err != nil {
+		return databaseOperator{}, err
+	}
+	controller := operator.Controller()
+	reconcile := controller.Reconcile
+	controller.Workers = workers
+	controller.Reconcile = func(ctx context.Context, p *settle.Pass, db *databasev1.Database) error {
+		defer passed()
+		return reconcile(ctx, p, db)
+	}
+	wake := func(key client.ObjectKey) error { return m.Wake(controller.Name, key) }
+	return databaseOperator{m.Run, wake}, settle.Register(m, controller)
 }
 
 type settleLibrary struct{ manager *settle.Manager }

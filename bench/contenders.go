@@ -27,19 +27,30 @@ func (p plan) contenders() []contender {
 		peer{}.contender("controller-runtime"),
 		peer{
 			options: manager.Options{Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields()}},
-			indexed: true, readsItsWrites: true,
+			indexed: true, readsItsWrites: true, filters: true,
 		}.contender("controller-runtime, tuned"),
 	}
 }
 
 // A contender is a library with its settings.
 type contender struct {
-	name       string
+	name string
+	// module is the same for all settings of one library.
+	module     string
 	newLibrary func(*rest.Config, *runtime.Scheme) (library, error)
-	// newOperator returns the Database operator for one namespace.
-	newOperator func(cfg *rest.Config, namespace string) (run func(context.Context) error, err error)
+	// newOperator returns the Database operator for one namespace, which calls passed after each pass.
+	newOperator func(cfg *rest.Config, namespace string, passed func()) (databaseOperator, error)
+	newCensus   func(*rest.Config, census) (run func(context.Context) error, err error)
+	newParent   func(*rest.Config, parent) (run func(context.Context) error, err error)
 	// watchFleet watches three kinds in each of the trial's other clusters, and calls synced once it has them all.
 	watchFleet func(ctx context.Context, t *trial, synced func()) error
+}
+
+// A databaseOperator is the example, or its twin.
+type databaseOperator struct {
+	run func(context.Context) error
+	// wake puts a key straight on the queue, once there has been a pass.
+	wake func(client.ObjectKey) error
 }
 
 // A library is a manager of either sort, used only through its public API.

@@ -3,6 +3,7 @@
 //
 //	go run ./bench [-quick] [-only REGEXP] [-write]
 //	go run ./bench -ctrlcache [-quick] [-write]
+//	go run ./bench -reach [-only REGEXP] [-write]
 //	go run ./bench -growth [-only REGEXP] [-write]
 //	go run ./bench -churn 30m [-write]
 //
@@ -60,12 +61,19 @@ func run(ctx context.Context, args []string, out, progress io.Writer) (err error
 		section.Name, present = "churn", presentChurn
 	} else if p.Ctrlcache {
 		section.Name = "ctrlcache"
+	} else if p.Reach {
+		section.Name = "reach"
 	} else if p.Growth {
 		section.Name, present = "growth", presentGrowth
 	}
 	if p.Write {
 		if err := section.Check(); err != nil {
 			return err
+		}
+	}
+	if p.Profiles != "" {
+		if err := os.MkdirAll(p.Profiles, 0o755); err != nil {
+			return fmt.Errorf("-profiles: %w", err)
 		}
 	}
 

@@ -24,6 +24,7 @@ type plan struct {
 	Only      string
 	Churn     time.Duration
 	Ctrlcache bool
+	Reach     bool
 	Growth    bool
 	Write     bool
 	Profiles  string
@@ -33,18 +34,19 @@ func parsePlan(args []string, usage io.Writer) (p plan, err error) {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
 	flags.IntVar(&p.Objects, "objects", 10_000, "objects of each kind; the other sizes follow from it")
-	flags.IntVar(&p.Runs, "runs", 0, "times that each contender is measured (default 5, or 1 with -quick)")
+	flags.IntVar(&p.Runs, "runs", 0, "times that each contender is measured (default 5, or 1 with -quick or -reach)")
 	flags.BoolVar(&p.Quick, "quick", false, "take the main rows only, without the tuned peer and with less data on the real server")
 	flags.StringVar(&p.Only, "only", "", "run the scenarios whose names match this `regexp`")
 	flags.DurationVar(&p.Churn, "churn", 0, "instead of comparing, follow settle's memory through churn of this length")
 	flags.BoolVar(&p.Ctrlcache, "ctrlcache", false, "instead of settle itself, measure controller-runtime with settle's cache")
+	flags.BoolVar(&p.Reach, "reach", false, "instead of one manager on one cluster, measure many clusters, replicas and Helm releases")
 	flags.BoolVar(&p.Growth, "growth", false, "instead of comparing, measure work at a usual size and at ten times it")
 	flags.BoolVar(&p.Write, "write", false, "put the results in "+page)
 	flags.StringVar(&p.Profiles, "profiles", "", "save a CPU profile of each scenario and contender in this `directory`")
 	if err := flags.Parse(args); err != nil {
 		return p, err
 	}
-	if p.Quick || p.Churn > 0 {
+	if p.Quick || p.Reach || p.Churn > 0 {
 		p.Runs = cmp.Or(p.Runs, 1)
 	}
 	p.Runs = cmp.Or(p.Runs, 5)
@@ -59,6 +61,8 @@ func parsePlan(args []string, usage io.Writer) (p plan, err error) {
 		return p, errors.New("-churn is one run of one scenario; leave out -quick, -only, -runs and -ctrlcache")
 	case p.Growth && (p.Quick || p.Churn > 0 || p.Ctrlcache):
 		return p, errors.New("-growth has scenarios of its own; leave out -quick, -churn and -ctrlcache")
+	case p.Reach && (p.Quick || p.Churn > 0 || p.Ctrlcache || p.Growth):
+		return p, errors.New("-reach has scenarios of its own; leave out -quick, -churn, -ctrlcache and -growth")
 	case p.Write && (p.Quick || p.Only != ""):
 		return p, errors.New("-write replaces the whole table; leave out -quick and -only")
 	}

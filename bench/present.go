@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
@@ -44,6 +45,12 @@ func (all results) measured(rows []row) (measured []report.Row) {
 // samples returns nil for a row whose scenario was not run.
 func (all results) samples(r row) [][]float64 {
 	samples, divisors := all[r.metric], all[r.over]
+	if r.peers != "" && samples != nil {
+		if all[r.peers] == nil { // there is nothing to hold it against
+			return nil
+		}
+		samples = slices.Concat(samples[:1], all[r.peers][1:])
+	}
 	if r.over == "" || samples == nil {
 		return samples
 	}
@@ -60,8 +67,12 @@ func (all results) samples(r row) [][]float64 {
 }
 
 func (s *stage) caption() string {
-	text := fmt.Sprintf("Medians of %d, with the range in brackets, on %s, beside controller-runtime %s. The run took %v.\n",
-		s.plan.Runs, s.hardware(), peerVersion(), time.Since(s.began).Round(time.Second))
+	runs := fmt.Sprintf("Medians of %d, with the range in brackets", s.plan.Runs)
+	if s.plan.Runs == 1 {
+		runs = "One run of each"
+	}
+	text := fmt.Sprintf("%s, on %s, beside controller-runtime %s. The run took %v.\n",
+		runs, s.hardware(), peerVersion(), time.Since(s.began).Round(time.Second))
 	var sizes []string
 	for _, k := range []kind{pods(), applications(), configMaps()} {
 		if size, seeded := s.meanBytes[k.name]; seeded {

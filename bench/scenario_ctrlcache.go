@@ -33,8 +33,8 @@ func ctrlcacheRows(p plan) []row {
 		{title: "`Get` of a Pod, cold", metric: "pods/get cold", unit: seconds},
 		{title: "CPU to sync " + objects + " Pods, with no handler", metric: "pods/sync", unit: seconds},
 		{title: "CPU to sync " + objects + " Pods, with a handler", metric: "handlers/sync", unit: seconds},
-		{title: "CPU per watch event in a burst, with a handler", metric: "handlers/event", unit: seconds},
-		{title: "The same with " + many + " handlers", metric: "handlers/event with many", unit: seconds},
+		{title: "CPU per watch event in a burst, with a handler", metric: "handlers/event", unit: seconds, target: report.NoMore()},
+		{title: "The same with " + many + " handlers", metric: "handlers/event with many", unit: seconds, target: report.NoMore()},
 	}
 }
 

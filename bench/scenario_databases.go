@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -26,17 +27,19 @@ const (
 	createAll   cue = "take the other Databases to Ready"
 )
 
-// databaseScenario runs the Database operator in a fresh namespace.
+// databaseScenario runs the Database operator in a fresh namespace, until all is Ready and then with
+// nothing to do.
 func databaseScenario() scenario {
 	return scenario{name: "databases", prepare: prepareDatabases, measure: measureDatabases}
 }
 
 func measureDatabases(ctx context.Context, t *trial) error {
-	run, err := t.contender.newOperator(t.server, t.namespace)
+	var passes atomic.Int64
+	operator, err := t.contender.newOperator(t.server, t.namespace, func() { passes.Add(1) })
 	if err != nil {
 		return err
 	}
-	return while(ctx, run, func(context.Context) error {
+	return while(ctx, operator.run, func(ctx context.Context) error {
 		if err := t.cue(createFirst); err != nil { // so that the clock starts with the operator running
 			return err
 		}
@@ -55,9 +58,42 @@ func measureDatabases(ctx context.Context, t *trial) error {
 		t.record("requests", float64(t.requests.all.Load()))
 		t.record("events", float64(t.requests.events.Load()))
 		t.record("conflicts", float64(t.requests.conflicts.Load()))
-		return nil
+		return measureIdlePasses(ctx, t, operator, &passes)
 	})
 }
+
+// measureIdlePasses wakes each of the Ready Databases in turn, and goes round them several times.
+func measureIdlePasses(ctx context.Context, t *trial, operator databaseOperator, passes *atomic.Int64) error {
+	count := t.databases() + 1
+	round := func() error {
+		want := passes.Load() + int64(count)
+		for _, i := range shuffled(count) {
+			if err := operator.wake(client.ObjectKey{Namespace: t.namespace, Name: databaseName(i)}); err != nil {
+				return err
+			}
+		}
+		return pollUntil(ctx, func() bool { return passes.Load() >= want })
+	}
+	if err := round(); err != nil { // to warm up
+		return err
+	}
+	before := passes.Load()
+	cpu, err := t.cpuWithoutWrites(ctx, "idle", func() (err error) {
+		for err == nil && passes.Load()-before < int64(t.idlePasses()) {
+			err = round()
+		}
+		return err
+	})
+	if err == nil {
+		t.record("idle", cpu.Seconds()/float64(passes.Load()-before))
+	}
+	return err
+}
+
+// idlePasses is enough for the peer to collect garbage a few times.
+func (p plan) idlePasses() int { return p.Objects * 3 / 10 }
+
+func databaseName(i int) string { return fmt.Sprint("db-", i) }
 
 // A databaseUser creates Databases and waits for them. It also plays the StatefulSet controller.
 type databaseUser struct {
@@ -106,7 +142,7 @@ func prepareDatabases(ctx context.Context, s *stage) (setting, error) {
 // bringUp creates count more Databases, and returns when all are Ready.
 func (u *databaseUser) bringUp(ctx context.Context, count int) error {
 	if err := inParallel(ctx, workers, count, func(ctx context.Context, i int) error {
-		name := metav1.ObjectMeta{Namespace: u.namespace, Name: fmt.Sprint("db-", u.created+i)}
+		name := metav1.ObjectMeta{Namespace: u.namespace, Name: databaseName(u.created + i)}
 		return u.client.Create(ctx, &databasev1.Database{ObjectMeta: name, Spec: databasev1.DatabaseSpec{Members: 2}})
 	}); err != nil {
 		return err

@@ -13,9 +13,20 @@ type scenario struct {
 	needs []kind
 	// settleOnly leaves out the other contenders.
 	settleOnly bool
+	// maxRuns limits the runs of a slow scenario, if it is not zero.
+	maxRuns int
 	// prepare runs in the benchmark's process before each trial, and measure in the trial's.
 	prepare func(context.Context, *stage) (setting, error)
 	measure func(context.Context, *trial) error
+	// prepareFor takes the place of prepare if the setting depends on the contender.
+	prepareFor func(context.Context, *stage, contender) (setting, error)
+}
+
+func (sc scenario) setUp(ctx context.Context, s *stage, c contender) (setting, error) {
+	if sc.prepareFor != nil {
+		return sc.prepareFor(ctx, s, c)
+	}
+	return sc.prepare(ctx, s)
 }
 
 // A setting is the benchmark's side of one trial.
@@ -40,6 +51,9 @@ func scenarios(p plan) []scenario {
 	if p.Ctrlcache {
 		return ctrlcacheScenarios(p)
 	}
+	if p.Reach {
+		return []scenario{fleetScenario("fleet", p.podsPerCluster()), fleetScenario("empty fleet", 0), hangingScenario(), shardScenario(), releaseScenario()}
+	}
 	all := []scenario{
 		readScenario(p, pods()),
 		readScenario(p, applications()),
@@ -49,8 +63,9 @@ func scenarios(p plan) []scenario {
 		backlogScenario(),
 		databaseScenario(),
 	}
+	all = append(all, changeScenarios(p)...)
 	if !p.Quick {
-		all = append(all, largeScenario(p), partsScenario(), applyScenario(), shardScenario(), fleetScenario("fleet", p.podsPerCluster()), fleetScenario("empty fleet", 0), hangingScenario(), explainScenario(), releaseScenario())
+		all = append(all, largeScenario(p), partsScenario(), applyScenario(), explainScenario())
 	}
 	return all
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,13 +24,14 @@ type stage struct {
 	release string // of Kubernetes
 	*seeder
 	recordings map[string]*recording // by kind
+	families   map[familyID]*family
 }
 
 // results holds samples by metric, as "scenario/name", and by contender.
 type results map[string][][]float64
 
 func newStage(ctx context.Context, p plan, progress io.Writer) (_ *stage, err error) {
-	s := &stage{plan: p, progress: progress, began: time.Now(), recordings: map[string]*recording{}}
+	s := &stage{plan: p, progress: progress, began: time.Now(), recordings: map[string]*recording{}, families: map[familyID]*family{}}
 	if s.plane, err = controlplane.Start(ctx, controlplane.Options{Bare: true, Progress: progress}); err != nil {
 		return nil, err
 	}
@@ -70,7 +72,7 @@ func (s *stage) alternate(ctx context.Context, chosen []scenario) (results, erro
 		}
 		s.say("Measuring %s", sc.name)
 		field, measured := s.plan.contenders(), results{}
-		for run := range s.plan.Runs {
+		for run := range min(s.plan.Runs, cmp.Or(sc.maxRuns, s.plan.Runs)) {
 			for turn := range field {
 				i := (run + turn) % len(field)
 				if sc.settleOnly && i > 0 || s.plan.Quick && i > 1 {

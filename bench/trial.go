@@ -41,7 +41,7 @@ type note struct {
 func (s *stage) spawn(ctx context.Context, sc scenario, c contender, record func(metric string, value float64)) error {
 	ctx, stop := context.WithTimeout(ctx, trialTimeout+2*s.plan.Churn)
 	defer stop()
-	set, err := sc.prepare(ctx, s)
+	set, err := sc.setUp(ctx, s, c)
 	if err != nil {
 		return err
 	}
@@ -90,9 +90,11 @@ func (s *stage) spawn(ctx context.Context, sc scenario, c contender, record func
 type trial struct {
 	plan
 	contender contender
+	column    int // the contender's place among them
 	namespace string
 	server    *rest.Config
 	requests  requestCounts
+	profile   *os.File // nil unless one is being taken
 
 	to      *gob.Encoder
 	from    *gob.Decoder
@@ -111,25 +113,38 @@ func serveTrial(ctx context.Context, in io.Reader, out io.Writer) error {
 	if min(c, sc) < 0 {
 		return fmt.Errorf("there is no trial of %q in %q", o.Contender, o.Scenario)
 	}
-	t.plan, t.contender, t.namespace = o.Plan, o.Plan.contenders()[c], o.Namespace
+	t.plan, t.contender, t.column, t.namespace = o.Plan, o.Plan.contenders()[c], c, o.Namespace
 	t.server = &rest.Config{
 		Host: o.Host, BearerToken: o.Token, TLSClientConfig: rest.TLSClientConfig{CAData: o.CA, CertData: o.Cert, KeyData: o.Key},
 		QPS: -1, WrapTransport: t.requests.wrap,
 		DisableCompression: true, // settle would not ask for gzip on loopback, and client-go would
 	}
-	if t.Profiles != "" {
-		profile, err := os.Create(filepath.Join(t.Profiles, fmt.Sprintf("%s-%d.pprof", o.Scenario, c)))
-		if err != nil {
-			return err
-		}
-		defer profile.Close()
-		if err := pprof.StartCPUProfile(profile); err != nil {
-			return err
-		}
-		defer pprof.StopCPUProfile()
+	if err := t.startProfile(o.Scenario); err != nil {
+		return err
 	}
 	err := scenarios(t.plan)[sc].measure(ctx, t)
-	return errors.Join(err, t.sendErr)
+	return errors.Join(err, t.sendErr, t.stopProfile())
+}
+
+// startProfile ends any CPU profile, and begins one of that name if the plan asks for them.
+func (t *trial) startProfile(name string) (err error) {
+	if err := t.stopProfile(); err != nil || t.Profiles == "" {
+		return err
+	}
+	if t.profile, err = os.Create(filepath.Join(t.Profiles, fmt.Sprintf("%s-%d.pprof", name, t.column))); err != nil {
+		return err
+	}
+	return pprof.StartCPUProfile(t.profile)
+}
+
+func (t *trial) stopProfile() error {
+	profile := t.profile
+	if profile == nil {
+		return nil
+	}
+	pprof.StopCPUProfile()
+	t.profile = nil
+	return profile.Close()
 }
 
 // record reports a sample. Like cue, it is for one goroutine at a time.

@@ -39,7 +39,8 @@ type reconciler struct {
 // A state is the condition that is true of a Database, and why.
 type state struct{ condition, reason, message string }
 
-func (r *reconciler) setupWithManager(mgr ctrl.Manager) error {
+// watches returns a builder that lacks only its reconciler.
+func (r *reconciler) watches(mgr ctrl.Manager) (*builder.Builder, error) {
 	err := mgr.GetFieldIndexer().IndexField(context.Background(), &v1.Database{}, configIndex, func(obj client.Object) []string {
 		if db, ok := obj.(*v1.Database); ok && db.Spec.Config != "" {
 			return []string{db.Spec.Config}
@@ -47,7 +48,7 @@ func (r *reconciler) setupWithManager(mgr ctrl.Manager) error {
 		return nil
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	return ctrl.NewControllerManagedBy(mgr).
 		Named("database").
@@ -55,8 +56,7 @@ func (r *reconciler) setupWithManager(mgr ctrl.Manager) error {
 		Owns(&corev1.Secret{}).
 		Owns(&corev1.Service{}).
 		Owns(&appsv1.StatefulSet{}).
-		Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(r.databasesUsing)).
-		Complete(r)
+		Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(r.databasesUsing)), nil
 }
 
 func (r *reconciler) databasesUsing(ctx context.Context, conf client.Object) (requests []ctrl.Request) {

@@ -32,6 +32,9 @@ func TimesLess(n float64) Target { return Target{Text: fmt.Sprintf("%g× less", 
 // NoMore asks for the peer's figure, or less.
 func NoMore() Target { return Target{Text: "no more", gain: 1} }
 
+// Less asks for less than the peer's figure.
+func Less() Target { return Target{Text: "less", gain: math.Nextafter(1, 2)} }
+
 // AtMostTimes allows the peer's figure multiplied by n.
 func AtMostTimes(n float64) Target {
 	return Target{Text: fmt.Sprintf("at most %g× more", n), gain: 1 / n}
