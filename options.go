@@ -40,8 +40,10 @@ type Options struct {
 	// so listing a kind that passes only read keeps it warm on standbys.
 	Kinds []KindOptions
 	// HotSetBytes bounds the objects that are kept decoded, for all kinds together.
-	// Raise it if passes read the same few thousand objects over and over. If
-	// zero, it is a few megabytes.
+	// If zero, that is 256 KiB, and more only while the same objects are read
+	// every few seconds: up to 96 MiB, or a quarter of GOMEMLIMIT if that is less.
+	// The extra is freed within a minute of the last read. Any other value is a
+	// fixed budget, which an object enters when it is read a second time.
 	HotSetBytes int
 
 	// AllowInKubeconfigs lists what a kubeconfig that [Pass.In] reads may use: "exec",

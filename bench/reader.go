@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -90,7 +91,8 @@ func (s kindReader) load(ctx context.Context, count int) error {
 	return nil
 }
 
-// fillHotSet reads more objects than fit, each several times in a row, starting from the first'th.
+// fillHotSet reads more objects than it holds when it has not grown, each several times in a row,
+// starting from the first'th.
 func (s kindReader) fillHotSet(ctx context.Context, first int) error {
 	for i := range min(s.seeded(), 1000) {
 		key := client.ObjectKeyFromObject(s.kind.generate(first + i))
@@ -115,8 +117,13 @@ func (t *trial) recordCPU(metric string, count int, work func() error) error {
 
 // recordRead repeats read for a while, and records the CPU time of one call, with its garbage.
 func (s kindReader) recordRead(metric string, read func(i int) error) error {
+	return s.recordReadUpTo(metric, math.MaxInt, read)
+}
+
+// recordReadUpTo is recordRead with a limit on the calls.
+func (s kindReader) recordReadUpTo(metric string, limit int, read func(i int) error) error {
 	requests, cpu, calls := s.requests.all.Load(), usage.CPU(), 0
-	for batch := 1; usage.CPU()-cpu < s.spell(); batch = min(1+calls/8, 256) {
+	for batch := 1; usage.CPU()-cpu < s.spell() && calls < limit; batch = min(1+calls/8, 256, limit-calls) {
 		for range batch {
 			if err := read(calls); err != nil {
 				return fmt.Errorf("%s: %w", metric, err)

@@ -14,6 +14,10 @@ import (
 // hotKeys is how many objects the hot reads go round.
 const hotKeys = 32
 
+// coldRounds is how often a cold row may read each object. settle keeps objects
+// decoded after ten reads in quick succession, and these rows must not gain by that.
+const coldRounds = 3
+
 // readScenario syncs a kind from the real server, and reads it in every way.
 func readScenario(p plan, k kind) scenario {
 	sc := scenario{name: k.name, needs: []kind{k}, prepare: onRealServer, measure: withReader(k, measureReads)}
@@ -43,13 +47,13 @@ func measureReads(ctx context.Context, s kindReader) error {
 			return err
 		}
 	}
-	if err := s.recordRead("get cold", getAmong(keys)); err != nil {
+	if err := s.recordReadUpTo("get cold", coldRounds*len(keys), getAmong(keys)); err != nil {
 		return err
 	}
 	if err := s.recordRead("get hot", getAmong(keys[:hotKeys])); err != nil {
 		return err
 	}
-	if err := s.recordRead("list all", func(int) error {
+	if err := s.recordReadUpTo("list all", coldRounds, func(int) error {
 		_, err := s.list(ctx, s.kind, query{})
 		return err
 	}); err != nil || s.kind.name != pods().name {

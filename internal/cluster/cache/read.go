@@ -99,7 +99,7 @@ type Yield func(runtime.Object, error) bool
 func (c *Cache) List(ctx context.Context, r Read, q store.Query, yield Yield) {
 	c.each(ctx, r, q, yield, func(s *store.Store, q store.Query, decode decodeFunc) bool {
 		entries, _, err := s.List(q)
-		return yieldAll(entries, err, decode, len(entries) <= pageSize, yield)
+		return yieldAll(entries, err, decode, true, yield)
 	})
 }
 

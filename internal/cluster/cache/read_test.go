@@ -187,3 +187,24 @@ func TestResolveAnyFindsThePreferredVersionThatHasTheKind(t *testing.T) {
 		}
 	})
 }
+
+func TestALongListThatIsRepeatedEndsUpHot(t *testing.T) {
+	withRig(t, cache.Scope{}, func(t *testing.T, r *rig) {
+		const objects = 300
+		for i := range objects {
+			r.set(types.NamespacedName{Namespace: "default", Name: fmt.Sprint("map-", i)}, "1")
+		}
+		repeat := func(read func(context.Context, cache.Read, store.Query, cache.Yield)) (hot int) {
+			for range 10 {
+				read(t.Context(), plainRead, store.Query{Namespace: "default"}, func(_ runtime.Object, err error) bool {
+					must(t, err)
+					return true
+				})
+			}
+			return r.Hot.Stats().Objects
+		}
+		if walked, listed := repeat(r.Walk), repeat(r.List); walked != 0 || listed < objects {
+			t.Errorf("%d objects are hot after walks and %d after lists, want none and %d", walked, listed, objects)
+		}
+	})
+}

@@ -22,7 +22,7 @@ func (s *Store) Decode(e *Entry, like runtime.Object) (runtime.Object, error) {
 		return hot.DeepCopyObject(), nil
 	}
 	object, err := s.decode(e, goType)
-	if err == nil && want != ignores {
+	if err == nil && want != (interest{}) {
 		s.config.Hot.admit(e, object, want)
 	}
 	return object, err

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -22,15 +23,18 @@ const (
 
 // An Entry is one version of one object. It never changes, and can be decoded for as long as it is held.
 type Entry struct {
-	id         string // namespace, name, UID and resourceVersion, end to end
-	tags       tags
-	generation int64
-	body       atomic.Pointer[blob] // nil if refused; replaced only by another form of the same text
-	notes      atomic.Pointer[note]
+	id    string // namespace, name, UID, resourceVersion and generation, end to end
+	tags  tags
+	body  atomic.Pointer[blob] // nil if refused; replaced only by another form of the same text
+	notes atomic.Pointer[note]
 
-	namespaceEnd, nameEnd, uidEnd uint16
-	encoding                      wire.Encoding
-	terminating                   bool
+	namespaceEnd, nameEnd, uidEnd, versionEnd uint16
+	encoding                                  wire.Encoding
+	terminating                               bool
+
+	// These belong to the hot set, and its lock guards them.
+	streak uint8
+	missed uint32 // the low bits of when
 }
 
 // A note is something that only some entries have: the values of a user's index, or why there are none.
@@ -57,17 +61,18 @@ func (e *ObjectError) Unwrap() error { return e.Err }
 
 // newEntry returns an entry that has no body yet.
 func (s *Store) newEntry(object wire.Object, meta wire.Meta) (*Entry, error) {
-	id := meta.Namespace + meta.Name + string(meta.UID) + meta.ResourceVersion
+	generation := binary.AppendVarint(make([]byte, 0, binary.MaxVarintLen64), meta.Generation)
+	id := meta.Namespace + meta.Name + string(meta.UID) + meta.ResourceVersion + string(generation)
 	if meta.Name == "" || len(id) > math.MaxUint16 {
 		return nil, errors.New("the server sent an object without a usable name")
 	}
 	e := &Entry{
 		id:           id,
 		tags:         newTags(meta, s.config.OwnerLabel),
-		generation:   meta.Generation,
 		namespaceEnd: uint16(len(meta.Namespace)),
 		nameEnd:      uint16(len(meta.Namespace) + len(meta.Name)),
-		uidEnd:       uint16(len(id) - len(meta.ResourceVersion)),
+		uidEnd:       uint16(len(meta.Namespace) + len(meta.Name) + len(meta.UID)),
+		versionEnd:   uint16(len(id) - len(generation)),
 		encoding:     object.Encoding,
 		terminating:  meta.Terminating,
 	}
@@ -93,10 +98,13 @@ func (e *Entry) Key() types.NamespacedName {
 func (e *Entry) UID() types.UID { return types.UID(e.id[e.nameEnd:e.uidEnd]) }
 
 // ResourceVersion returns the version that this entry holds.
-func (e *Entry) ResourceVersion() string { return e.id[e.uidEnd:] }
+func (e *Entry) ResourceVersion() string { return e.id[e.uidEnd:e.versionEnd] }
 
 // Generation returns the object's generation, which is 0 for kinds that have none.
-func (e *Entry) Generation() int64 { return e.generation }
+func (e *Entry) Generation() int64 {
+	generation, _ := binary.Varint([]byte(e.id[e.versionEnd:]))
+	return generation
+}
 
 // Terminating reports whether the object has a deletionTimestamp.
 func (e *Entry) Terminating() bool { return e.terminating }

@@ -2,41 +2,42 @@ package store
 
 import (
 	"container/list"
-	"hash/maphash"
+	"maps"
 	"reflect"
+	"runtime/debug"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
 const (
-	defaultHotBytes = 2 << 20
-	// The set remembers about one miss for each smallHotBytes of its budget, in groups of missWays.
-	smallHotBytes = 2 << 10
-	missWays      = 4
+	// The budgets of the default set. A quarter of GOMEMLIMIT also bounds the frequent tier.
+	recentBytes   = 256 << 10
+	frequentBytes = 96 << 20
+	// frequentStreak is how many misses in quick succession make an object worth more memory.
+	frequentStreak = 10
+	// sweepInterval is how long an object may stay unread in the frequent tier, and at most twice that.
+	sweepInterval = 30 * time.Second
 	// hotOverhead is what the set itself spends on an object.
 	hotOverhead = 160
 )
 
-// A HotSet keeps recently read objects decoded, within a budget. An object gets in when it is read
-// a second time, unless all that it could push out has been read since the first. So objects read
-// once pay for no copy, and a round of more objects than fit does not turn the set over and over.
-// It is safe for concurrent use.
+// A HotSet keeps objects decoded that are read repeatedly. It is safe for concurrent use.
+//
+// It has two tiers, each with a budget. An object gets into the recent tier when it is read a second
+// time, so objects read once pay for no copy. One that goes on missing, because more are in use than
+// fit there, gets into the frequent tier, which empties again when the reads stop.
 type HotSet struct {
-	budget int
-	seed   maphash.Seed
-
-	mu     sync.Mutex
-	items  map[*Entry]*list.Element
-	recent list.List        // of *hotItem, the most recently read first
-	missed [][missWays]miss // by hash, the latest first
-	stats  HotStats
+	mu               sync.Mutex
+	items            map[*Entry]*list.Element
+	recent, frequent tier
+	streaks          streaks
+	sweeping         bool // a sweep is scheduled
+	hits, misses     uint64
 
 	large largeForms
 }
-
-// A miss is a read of an entry that was not in the set.
-type miss struct{ hash, when uint64 }
 
 // HotStats describes a HotSet's content and use.
 type HotStats struct {
@@ -44,25 +45,29 @@ type HotStats struct {
 	Hits, Misses   uint64
 }
 
+// A tier is a part of the set in which objects compete for room.
+type tier struct {
+	items         list.List // of *hotItem, the most recently read first
+	bytes, budget int       // the budget never changes
+}
+
 // A hotItem holds an entry in each Go type that it is read as. Those objects are only ever copied.
 type hotItem struct {
 	entry *Entry
+	tier  *tier
 	forms []runtime.Object
 	bytes int
 	read  uint64 // when it last was
 }
 
-// NewHotSet returns a set that holds about budgetBytes of decoded objects. 0 means 2 MiB.
+// NewHotSet returns a set that holds about budgetBytes of decoded objects, all in
+// the recent tier. With 0 that tier is small, and the set grows and shrinks with need.
 func NewHotSet(budgetBytes int) *HotSet {
+	h := &HotSet{items: map[*Entry]*list.Element{}, recent: tier{budget: budgetBytes}}
 	if budgetBytes == 0 {
-		budgetBytes = defaultHotBytes
+		h.recent.budget, h.frequent.budget = recentBytes, int(min(frequentBytes, debug.SetMemoryLimit(-1)/4))
 	}
-	return &HotSet{
-		budget: budgetBytes,
-		seed:   maphash.MakeSeed(),
-		items:  map[*Entry]*list.Element{},
-		missed: make([][missWays]miss, min(max(budgetBytes/smallHotBytes/missWays, 16), 1<<16)),
-	}
+	return h
 }
 
 // Stats returns the set's current size, and its use so far.
@@ -72,76 +77,72 @@ func (h *HotSet) Stats() HotStats {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	stats := h.stats
-	stats.Objects = len(h.items)
-	return stats
+	return HotStats{Objects: len(h.items), Bytes: h.recent.bytes + h.frequent.bytes, Hits: h.hits, Misses: h.misses}
 }
 
 // An interest is what the set would do with an object that it lacks.
-type interest uint8
-
-const (
-	ignores interest = iota
-	finds            // it has no room, but the object is large
-	keeps
-)
+type interest struct {
+	keeps *tier // the one that has room for it, if any
+	finds bool  // it is large, and in use
+}
 
 // get returns the shared object, or else the set's interest in it. Only misses that count raise that.
 func (h *HotSet) get(e *Entry, goType reflect.Type, counts bool) (shared runtime.Object, _ interest) {
 	if h == nil {
-		return nil, ignores
+		return nil, interest{}
 	}
 	large := h.large.get(e, goType)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if element := h.items[e]; element != nil {
-		if form := itemOf(element).form(goType); form != nil {
-			h.stats.Hits++
-			h.recent.MoveToFront(element)
-			itemOf(element).read = h.now()
-			return form, ignores
+		item := itemOf(element)
+		if form := item.form(goType); form != nil {
+			h.hits++
+			item.tier.items.MoveToFront(element)
+			item.read = h.now()
+			return form, interest{}
 		}
 	}
 	if large != nil {
-		h.stats.Hits++
-		return large, ignores
+		h.hits++
+		return large, interest{}
 	}
-	h.stats.Misses++
+	h.misses++
 	if !counts {
-		return nil, ignores
+		return nil, interest{}
 	}
-	before, repeated := h.noteMiss(maphash.String(h.seed, e.id))
-	switch oldest := h.recent.Back(); {
-	case !repeated:
-	case oldest == nil || h.stats.Bytes+itemOf(oldest).bytes <= h.budget || itemOf(oldest).read < before:
-		return nil, keeps
-	case e.isLarge():
-		return nil, finds
+	before, repeated := h.streaks.noteMiss(e, h.now())
+	want := interest{finds: e.streak > 1 && e.isLarge()}
+	switch {
+	case e.streak >= frequentStreak && h.frequent.hasRoom(before):
+		want.keeps = &h.frequent
+	case repeated && h.recent.hasRoom(before):
+		want.keeps = &h.recent
 	}
-	return nil, ignores
+	return nil, want
 }
 
 // now is the set's clock, which counts reads.
-func (h *HotSet) now() uint64 { return h.stats.Hits + h.stats.Misses }
+func (h *HotSet) now() uint64 { return h.hits + h.misses }
 
-// noteMiss returns when the same entry last missed, if the set remembers that.
-func (h *HotSet) noteMiss(hash uint64) (before uint64, repeated bool) {
-	group := &h.missed[hash%uint64(len(h.missed))]
-	at := 0
-	for at < missWays-1 && group[at].hash != hash {
-		at++
+// hasRoom reports whether t would take an object that last missed at some time. It does not if all that it could
+// push out has been read since then, so a round of more objects than fit does not turn it over and over.
+func (t *tier) hasRoom(missed uint64) bool {
+	oldest := t.items.Back()
+	if oldest == nil {
+		return t.budget > 0
 	}
-	displaced := group[at]
-	copy(group[1:at+1], group[:at])
-	group[0] = miss{hash, h.now()}
-	return displaced.when, displaced.hash == hash
+	return t.bytes+itemOf(oldest).bytes <= t.budget || itemOf(oldest).read < missed
 }
 
-// admit takes a copy of object. It does not keep one that would take up too much of the set.
+// admit takes a copy of object, if it is wanted. It does not keep one that would take up too much of a tier.
 func (h *HotSet) admit(e *Entry, object runtime.Object, want interest) {
-	goType, bytes := reflect.TypeOf(object), hotOverhead+weigh(reflect.ValueOf(object))
-	fits := want == keeps && bytes <= h.budget/2
-	if !fits && !e.isLarge() {
+	goType, bytes, fits := reflect.TypeOf(object), 0, false
+	if want.keeps != nil {
+		bytes = hotOverhead + weigh(reflect.ValueOf(object))
+		fits = bytes <= want.keeps.budget/2
+	}
+	if !fits && !want.finds {
 		return
 	}
 	// A type that embeds another may have inherited its DeepCopyObject.
@@ -151,24 +152,49 @@ func (h *HotSet) admit(e *Entry, object runtime.Object, want interest) {
 	if e.isLarge() {
 		h.large.add(e, object)
 	}
-	if !fits {
-		return
+	if fits {
+		h.keep(e, object, bytes, want.keeps)
 	}
+}
+
+// keep puts a form of e in t, along with any others that the set holds.
+func (h *HotSet) keep(e *Entry, form runtime.Object, bytes int, t *tier) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	element := h.items[e]
-	if element == nil {
-		element = h.recent.PushFront(&hotItem{entry: e, read: h.now()})
-		h.items[e] = element
+	item := &hotItem{entry: e, tier: t, read: h.now()}
+	if element := h.items[e]; element != nil {
+		item.forms, item.bytes = itemOf(element).forms, itemOf(element).bytes
+		h.evict(element)
 	}
-	if item := itemOf(element); item.form(goType) == nil {
-		item.forms = append(item.forms, object)
-		item.bytes += bytes
-		h.stats.Bytes += bytes
+	if item.form(reflect.TypeOf(form)) == nil {
+		item.forms, item.bytes = append(item.forms, form), item.bytes+bytes
 	}
-	for h.stats.Bytes > h.budget {
-		h.evict(h.recent.Back())
+	h.items[e] = t.items.PushFront(item)
+	for t.bytes += item.bytes; t.bytes > t.budget; {
+		h.evict(t.items.Back())
 	}
+	h.scheduleSweep()
+}
+
+// scheduleSweep sees to it that what is not read from now on leaves the frequent tier.
+func (h *HotSet) scheduleSweep() {
+	if h.sweeping || h.frequent.bytes == 0 {
+		return
+	}
+	h.sweeping = true
+	from := h.now()
+	time.AfterFunc(sweepInterval, func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		for oldest := h.frequent.items.Back(); oldest != nil && itemOf(oldest).read <= from; oldest = h.frequent.items.Back() {
+			h.evict(oldest)
+		}
+		if h.frequent.bytes == 0 { // a map never gives back its room
+			h.items = maps.Collect(maps.All(h.items))
+		}
+		h.sweeping = false
+		h.scheduleSweep()
+	})
 }
 
 // forget makes room when an entry is no longer current.
@@ -185,9 +211,9 @@ func (h *HotSet) forget(e *Entry) {
 
 func (h *HotSet) evict(element *list.Element) {
 	item := itemOf(element)
-	h.recent.Remove(element)
+	item.tier.items.Remove(element)
+	item.tier.bytes -= item.bytes
 	delete(h.items, item.entry)
-	h.stats.Bytes -= item.bytes
 }
 
 func itemOf(element *list.Element) *hotItem {

@@ -1,8 +1,11 @@
 package store
 
 import (
+	"runtime/debug"
 	"strconv"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -78,4 +81,78 @@ func TestRoundsOfReadsDoNotTurnTheHotSetOver(t *testing.T) {
 	if hits := hitsOfFourthRound(entries[20:]); hits != 4 {
 		t.Errorf("after the reads moved on to 4 other objects, %d were hits", hits)
 	}
+}
+
+// rounds reads the same objects again and again, through a hot set. Each takes about 3 kB there.
+type rounds struct {
+	t       *testing.T
+	store   *Store
+	hot     *HotSet
+	entries []*Entry
+}
+
+func newRounds(t *testing.T, hot *HotSet, objects int) rounds {
+	config := configMaps()
+	config.Hot = hot
+	s := New(config)
+	for i := range objects {
+		must(t, s.Put(encode(t, wire.Protobuf, configMap(strconv.Itoa(i), "u", strconv.Itoa(i+1), noise(i, 2000)))))
+	}
+	entries, _, err := s.List(Query{})
+	must(t, err)
+	return rounds{t, s, hot, entries}
+}
+
+// run returns the hits of the last round.
+func (r rounds) run(count int, pause time.Duration) (hits int) {
+	for range count {
+		time.Sleep(pause)
+		before := r.hot.Stats().Hits
+		for _, e := range r.entries {
+			textOf(r.t, r.store, e)
+		}
+		hits = int(r.hot.Stats().Hits - before)
+	}
+	return hits
+}
+
+func TestTheDefaultHotSetGrowsWhileReadsRepeatAndShrinksAfterwards(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRounds(t, NewHotSet(0), 300)
+		if r.run(2*frequentStreak, 2*streakPeriod); r.hot.Stats().Bytes > recentBytes {
+			t.Errorf("rare reads made it grow: %+v", r.hot.Stats())
+		}
+		if hits := r.run(frequentStreak, streakPeriod); hits != 300 {
+			t.Errorf("frequent reads of 300 objects had %d hits", hits)
+		}
+		if hits := r.run(1, sweepInterval-time.Second); hits != 300 {
+			t.Errorf("after a pause, they had %d hits", hits)
+		}
+
+		all := r.hot.Stats().Objects
+		r.entries = r.entries[200:]
+		if hits, kept := r.run(5, sweepInterval/2), r.hot.Stats().Objects; hits != 100 || kept > all-100 {
+			t.Errorf("reads of the last 100 had %d hits, and kept %d objects of %d", hits, kept, all)
+		}
+		time.Sleep(2 * sweepInterval)
+		synctest.Wait()
+		if stats := r.hot.Stats(); stats.Bytes > recentBytes {
+			t.Errorf("it stayed large without reads: %+v", stats)
+		}
+	})
+}
+
+func TestFrequentReadsStayWithinTheLimits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const quarter = 256 << 10
+		previous := debug.SetMemoryLimit(4 * quarter)
+		limited := NewHotSet(0)
+		debug.SetMemoryLimit(previous)
+		for hot, limit := range map[*HotSet]int{limited: recentBytes + quarter, NewHotSet(100 << 10): 100 << 10} {
+			hits := newRounds(t, hot, 300).run(frequentStreak+2, 0)
+			if stats := hot.Stats(); stats.Bytes > limit || stats.Bytes < limit*9/10 || hits != stats.Objects {
+				t.Errorf("%d hits with %+v, want one for each object, and nearly %d bytes", hits, stats, limit)
+			}
+		}
+	})
 }

@@ -19,7 +19,7 @@ import (
 // what the server notes of that in its metadata. It takes no lock, so an observer may call it.
 func (s *Store) OnlyStatus(c Change) bool {
 	old, e := c.Old, c.New
-	if old == nil || e == nil || old.UID() != e.UID() || old.generation != e.generation || old.tags != e.tags || old.encoding != e.encoding {
+	if old == nil || e == nil || old.UID() != e.UID() || old.Generation() != e.Generation() || old.tags != e.tags || old.encoding != e.encoding {
 		return false
 	}
 	before, ok := s.split(old)
@@ -28,7 +28,7 @@ func (s *Store) OnlyStatus(c Change) bool {
 	case !ok || !ok2 || !reflect.DeepEqual(before.metadata, after.metadata):
 		return false
 	case len(before.rest)+len(after.rest) == 0: // the store may hold metadata alone
-		return e.generation > 0 && after.hasStatusWriter
+		return e.Generation() > 0 && after.hasStatusWriter
 	}
 	return maps.EqualFunc(before.rest, after.rest, bytes.Equal)
 }

@@ -30,8 +30,8 @@ func (s *Store) Outline(e *Entry) *Entry {
 		return nil
 	}
 	outline := &Entry{
-		id: e.id, tags: e.tags, generation: e.generation, encoding: e.encoding, terminating: e.terminating,
-		namespaceEnd: e.namespaceEnd, nameEnd: e.nameEnd, uidEnd: e.uidEnd,
+		id: e.id, tags: e.tags, encoding: e.encoding, terminating: e.terminating,
+		namespaceEnd: e.namespaceEnd, nameEnd: e.nameEnd, uidEnd: e.uidEnd, versionEnd: e.versionEnd,
 	}
 	outline.notes.Store(&note{err: s.objectError(e, errNotHeld), next: e.notes.Load()})
 	return outline
