@@ -43,6 +43,7 @@ linters:
             - {pkg: github.com/settle-k8s/settle/internal/engine/controller, desc: *decides}
             - {pkg: github.com/settle-k8s/settle/internal/engine/lease, desc: *decides}
             - {pkg: github.com/settle-k8s/settle/internal/engine/lifecycle, desc: *decides}
+            - {pkg: github.com/settle-k8s/settle/internal/engine/pace, desc: *decides}
             - {pkg: github.com/settle-k8s/settle/internal/engine/pass, desc: *decides}
             - {pkg: github.com/settle-k8s/settle/internal/engine/primary, desc: *decides}
             - {pkg: github.com/settle-k8s/settle/internal/engine/track, desc: *decides}

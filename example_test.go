@@ -396,6 +396,33 @@ func ExampleRegisterTask() {
 	// Output: map[shop.example.com:default/shop]
 }
 
+func ExampleOnly() {
+	mgr := siteManager(
+		`{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {nodeName: north, containers: [{name: web, image: web}]}}`,
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: placement}}`,
+	)
+	err := settle.RegisterTask(mgr, settle.Task{
+		Name: "placement",
+		Run: func(ctx context.Context, p *settle.Pass) error {
+			pods, err := settle.List[*corev1.Pod](ctx, p, settle.Only(func(pod *corev1.Pod) any {
+				return pod.Spec.NodeName // a new status is no news
+			}))
+			if err != nil {
+				return err
+			}
+			nodes := map[string]string{}
+			for _, pod := range pods {
+				nodes[pod.Name] = pod.Spec.NodeName
+			}
+			return p.Apply(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "placement"}, Data: nodes})
+		},
+	})
+	orExit(err)
+	defer runInBackground(mgr)()
+	fmt.Println(waitFor(mgr, "placement", func(config *corev1.ConfigMap) bool { return len(config.Data) > 0 }).Data)
+	// Output: map[web:north]
+}
+
 func ExampleBlocked() {
 	errQuota := errors.New("the quota is used up")
 	err := settle.Blocked("NoQuota", "creating the record: %w", errQuota)

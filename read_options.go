@@ -6,8 +6,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/settle-k8s/settle/internal/cluster/cache"
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/cluster/store"
 	"github.com/settle-k8s/settle/internal/engine/access"
@@ -126,6 +128,28 @@ func OfKind(kind schema.GroupVersionKind) ReadOption {
 // Add [Untracked] to read without any watch.
 func Live() ReadOption {
 	return readOption(func(o *access.ReadOptions) error { o.Live = true; return nil })
+}
+
+// Only makes a pass depend on a part of what it reads. A change then wakes the key only if
+// it changes which objects the read returns, or what view returns for one of them, as
+// reflect.DeepEqual sees it. So view must return all that the pass uses of an object.
+// The read still returns whole objects, and a child's changes still wake its owner.
+//
+// view runs after the pass, on other goroutines. It must be quick, must not change its
+// argument, and may use only variables that no longer change. If it panics or hangs, the change counts.
+// A [Client] tracks no reads, so there Only changes nothing.
+func Only[T Object](view func(T) any) ReadOption {
+	v := &cache.View{Like: *new(T), Of: func(obj runtime.Object) any { return view(obj.(T)) }}
+	return readOption(func(o *access.ReadOptions) error {
+		switch {
+		case view == nil:
+			return errors.New("the view in Only is nil; pass a function, or leave the option out")
+		case o.View != nil:
+			return errors.New("a read takes one Only; have its view return both parts")
+		}
+		o.View = v
+		return nil
+	})
 }
 
 // Untracked keeps a pass from depending on this read. A [Client] tracks no

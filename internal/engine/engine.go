@@ -25,6 +25,7 @@ import (
 	"github.com/settle-k8s/settle/internal/engine/lease"
 	"github.com/settle-k8s/settle/internal/engine/lifecycle"
 	"github.com/settle-k8s/settle/internal/engine/owner"
+	"github.com/settle-k8s/settle/internal/engine/pace"
 	"github.com/settle-k8s/settle/internal/engine/pass"
 	"github.com/settle-k8s/settle/internal/engine/remote"
 	"github.com/settle-k8s/settle/internal/observe/explain"
@@ -66,6 +67,7 @@ type Engine struct {
 	metrics    *metrics.Set
 	recorder   *explain.Recorder
 	writes     brake.WriteLog
+	meter      pace.Meter
 
 	mu           sync.Mutex
 	started      time.Time // once it is set, nothing below changes

@@ -34,7 +34,7 @@ func (e *Engine) AddTask(t controller.Task) error {
 }
 
 func (e *Engine) shared() controller.Shared {
-	shared := controller.Shared{Operator: e.Operator, Writes: &e.writes, Tracer: e.config.Tracer}
+	shared := controller.Shared{Operator: e.Operator, Writes: &e.writes, Meter: &e.meter, Tracer: e.config.Tracer}
 	if e.leadership != nil {
 		shared.Elector = e.leadership.Elector
 	}

@@ -28,7 +28,7 @@ func (c *Cache) begin(r Read, d Dependency) *lookup {
 	if r.live() && r.Tracker == nil {
 		return nil
 	}
-	d.Cache, d.Kind, d.Self = c, r.Kind, r.Self && d.Query == nil
+	d.Cache, d.Kind, d.Self, d.View = c, r.Kind, r.Self && d.Query == nil, r.View
 	if r.Whole {
 		c.Expect(r.Kind, r.Like)
 	}

@@ -70,10 +70,10 @@ func (p *partition) observe(c store.Change) {
 	if p.ctx.Err() != nil { // another partition may report these objects by now
 		return
 	}
+	p.kind.cache.Observe(Change{Change: c, Cache: p.kind.cache, Kind: p.kind.gvk, Store: p.store, partition: p})
 	if c.Old != nil {
 		p.bodies.drop(c.Old)
 	}
-	p.kind.cache.Observe(Change{Change: c, Cache: p.kind.cache, Kind: p.kind.gvk, Store: p.store})
 }
 
 // saw stores an object that the server returned and the watch's selectors match.

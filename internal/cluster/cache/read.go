@@ -27,6 +27,7 @@ type Read struct {
 	Whole       bool           // ask for JSON if need be, so that an unstructured result has every field
 	Tracker     Tracker        // records the read, unless nil
 	Self        bool           // the read is of the pass's own object
+	View        *View          // what the pass depends on, if not on everything
 
 	transient bool // it leaves no bodies behind
 }

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -13,6 +14,8 @@ type Change struct {
 	Cache *Cache // says which cluster
 	Kind  schema.GroupVersionKind
 	Store *store.Store
+
+	partition *partition
 }
 
 // Entry returns the newest version that the change involves.
@@ -51,6 +54,13 @@ type Dependency struct {
 	Self  bool                 // Key is the pass's own object
 	// Metadata says that the read returns nothing else, so that a change of status is no news to it.
 	Metadata bool
+	View     *View // if set, an update that leaves it the same is no news either
+}
+
+// A View is the part of each object that a read depends on. Of is the user's code.
+type View struct {
+	Like runtime.Object // a nil pointer of the Go type that Of takes
+	Of   func(runtime.Object) any
 }
 
 // Namespace returns the namespace that d is confined to, or "".

@@ -22,6 +22,9 @@ func (e *Entry) Size() int { return e.footprint() }
 // Encoding returns the way in which the object is written.
 func (e *Entry) Encoding() wire.Encoding { return e.encoding }
 
+// HasContent reports whether e can be decoded.
+func (e *Entry) HasContent() bool { return e.refusal() == nil }
+
 var errNotHeld = errors.New("this version is no longer held")
 
 // Outline returns e without its content. It answers queries as e does, but cannot be decoded. e may be nil.

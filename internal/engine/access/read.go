@@ -27,6 +27,7 @@ type ReadOptions struct {
 	Like        object.Object           // of the Go type to return, if T is an interface
 	Live        bool
 	Untracked   bool
+	View        *cache.View
 	Subresource Subresource
 	Err         error // of an option that does not apply; the read fails with it
 }
@@ -149,12 +150,19 @@ func begin[T object.Object](c *Client, read *Read, o ReadOptions) (err error) {
 	if o.Like != nil {
 		like, goType = o.Like, reflect.TypeOf(o.Like)
 	}
-	read.Read, read.Untracked = cache.Read{Like: like, Live: o.Live, Whole: cache.IsUnstructured(like), Subresource: o.Subresource.Name}, o.Untracked
+	read.Read, read.Untracked = cache.Read{Like: like, Live: o.Live, Whole: cache.IsUnstructured(like), Subresource: o.Subresource.Name, View: o.View}, o.Untracked
 	if read.Kind, err = c.Cluster.Kinds.OfType(goType, o.Kind, "settle.OfKind"); err == nil && read.Subresource != "" {
 		read.Kind, err = c.Cluster.Kinds.Of(o.Subresource.Of)
 	}
 	if err != nil {
 		return err
+	}
+	switch {
+	case o.View == nil:
+	case reflect.TypeOf(o.View.Like) != goType:
+		return fmt.Errorf("the view in Only takes a %T, and this %s reads %v; give both the same type", o.View.Like, o.Call, goType)
+	case o.Untracked, read.Subresource != "":
+		return errors.New("a read with Untracked or Subresource cannot depend on a view; remove Only")
 	}
 	if index := o.Query.Index; index != "" && !c.Cluster.Cache.HasIndex(read.Kind, index) {
 		return fmt.Errorf("%s has no index named %q; add it with RegisterIndex before Run", read.Kind.Kind, index)

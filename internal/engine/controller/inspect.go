@@ -61,6 +61,9 @@ func (r *Runner) Story(ctx context.Context, kind string, key object.Key) (_ expl
 	case !due.IsZero() && (s.Next.At.IsZero() || due.Before(s.Next.At.Add(-time.Second))):
 		s.Next = explain.Next{At: due, Why: "after a pause, or at once on a user's edit"}
 	}
+	if cost, pausing := r.pacer.Cost(key); pausing {
+		s.Notes = append(s.Notes, fmt.Sprintf("A pass costs about %v of CPU, and there have been many, so changes that keep coming are gathered into fewer passes.", cost.Round(time.Millisecond)))
+	}
 	if e := r.elector; e != nil && !slices.Contains(e.Held(), r.job.shardOf(key)) {
 		standing := e.Standing(r.job.shardOf(key))
 		s.Notes = append(s.Notes, fmt.Sprintf("This replica does not run it. It belongs to the Lease %s, which %s holds; ask there.", standing.Lease, cmp.Or(standing.Holder, "no replica")))

@@ -13,6 +13,7 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/object"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/queue"
+	"github.com/settle-k8s/settle/internal/engine/track"
 	"github.com/settle-k8s/settle/internal/observe/explain"
 	"github.com/settle-k8s/settle/internal/observe/redact"
 )
@@ -27,16 +28,17 @@ const (
 	retryOutdated = 30 * time.Second
 )
 
-// An eventMapper takes changes off the watch, and passes them through a user's Filter
-// or Map to a runner. Those may be slow or fail, and must hold up neither the watch nor
+// An eventMapper takes changes off the watch, and passes them through a user's Filter,
+// Map or view to a runner. Those may be slow or fail, and must hold up neither the watch nor
 // another object. An object has one call at a time, so one that hangs costs one goroutine.
 type eventMapper struct {
-	runner *Runner
-	kind   schema.GroupVersionKind
-	why    explain.Why
-	keys   keysFunc
+	runner  *Runner
+	kind    schema.GroupVersionKind // of a Watch
+	why     explain.Why
+	keys    keysFunc
+	timeout time.Duration // of one call of keys
 	// giveUp wakes every key that a change might concern. It may be called under a store's lock.
-	giveUp func(cache.Change)
+	giveUp func(event)
 	queue  *queue.Queue[object.Key]
 
 	mu       sync.Mutex
@@ -52,35 +54,40 @@ type event struct {
 	cache.Change
 	at     time.Time
 	merged bool // it spans several changes, so no filter can rule it out
+
+	// These are set for views.
+	candidates []track.Candidate
+	update     cache.Update
 }
 
-func newEventMapper(r *Runner, kind schema.GroupVersionKind, why explain.Why, giveUp func(cache.Change), keys keysFunc) *eventMapper {
+func newEventMapper(r *Runner, why explain.Why, giveUp func(event), keys keysFunc) *eventMapper {
 	return &eventMapper{
-		runner: r, kind: kind, why: why, keys: keys, giveUp: giveUp, queue: queue.New[object.Key](),
+		runner: r, why: why, keys: keys, timeout: r.Timeout, giveUp: giveUp, queue: queue.New[object.Key](),
 		waiting: map[object.Key][]event{}, failures: map[object.Key]int{}, stuck: map[object.Key]bool{},
 	}
 }
 
-func (m *eventMapper) offer(c cache.Change) {
+func (m *eventMapper) offer(c event) {
 	if !m.enqueue(c) {
 		m.giveUp(c)
 	}
 }
 
-// enqueue refuses a change to an object whose call is stuck.
-func (m *eventMapper) enqueue(c cache.Change) bool {
+// enqueue refuses a change to an object whose call is stuck, and one that would lose its candidates in a merge.
+func (m *eventMapper) enqueue(c event) bool {
 	key := c.Entry().Key()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.stuck[key] {
+	waiting := m.waiting[key]
+	if m.stuck[key] || len(waiting) >= maxWaiting && c.candidates != nil {
 		return false
 	}
-	if waiting := m.waiting[key]; len(waiting) < maxWaiting {
-		m.waiting[key] = append(waiting, event{Change: c, at: time.Now()})
+	if c.at = time.Now(); len(waiting) < maxWaiting {
+		m.waiting[key] = append(waiting, c)
 	} else if last := &waiting[len(waiting)-1]; c.New != nil || last.Old != nil {
 		last.New, last.merged = c.New, true
 	}
-	m.queue.Add(key, laneOf(c))
+	m.queue.Add(key, laneOf(c.Change))
 	return true
 }
 
@@ -123,7 +130,7 @@ func (m *eventMapper) process(ctx context.Context, key object.Key) {
 
 // deliver wakes the keys for c. With an error, those may not be all of them.
 func (m *eventMapper) deliver(ctx context.Context, c event) (stuck <-chan struct{}, err error) {
-	ctx, cancel := context.WithTimeout(ctx, m.runner.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, m.timeout)
 	defer cancel()
 	secrets := m.runner.Operator.Secrets.NewValues()
 	stuck, err = outcome.Guard(ctx, func() error {
@@ -136,9 +143,9 @@ func (m *eventMapper) deliver(ctx context.Context, c event) (stuck <-chan struct
 	if err != nil {
 		message := "A Watch's Map failed; will try again"
 		if stuck != nil {
-			message = "A Filter or Map hangs; until it returns, each change to its object wakes all keys that it could"
+			message = "A Filter, Map or view hangs; until it returns, each change to its object wakes all keys that it could"
 		}
-		m.runner.Log.Error(message, "kind", m.kind.Kind, "object", object.KeyText(c.Entry().Key()), outcome.LogAttr(err, secrets.Text))
+		m.runner.Log.Error(message, "kind", c.Kind.Kind, "object", object.KeyText(c.Entry().Key()), outcome.LogAttr(err, secrets.Text))
 	}
 	return stuck, err
 }
@@ -150,7 +157,7 @@ func (m *eventMapper) toRetry(c event) []event {
 	if time.Since(c.at) < retryOutdated || current && c.Old == nil {
 		return []event{c}
 	}
-	if m.giveUp(c.Change); !current {
+	if m.giveUp(c); !current {
 		return nil
 	}
 	c.Old = nil
@@ -166,7 +173,7 @@ func (m *eventMapper) abandon(key object.Key, changes []event, stuck <-chan stru
 	delete(m.failures, key)
 	m.mu.Unlock()
 	for _, c := range changes {
-		m.giveUp(c.Change)
+		m.giveUp(c)
 	}
 	go func() { // a shutdown does not wait for it
 		<-stuck

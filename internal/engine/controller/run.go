@@ -41,7 +41,8 @@ func (r *Runner) run(ctx context.Context, key object.Key, waited time.Duration, 
 		defer cancel()
 	}
 
-	start, id := time.Now(), r.passes.Add(1)
+	r.pacer.Begin(key)
+	start, id, stopMeter := time.Now(), r.passes.Add(1), r.meter.Start()
 	turn := pass.Turn{Key: key, ID: id, Term: term, Run: r.tracker.Begin(key), Brake: r.brake.Begin(key), Memory: r.takeMemory(key)}
 	turn.Trace = r.Journal.Begin(key, id, turn.Brake.Wakes, turn.Brake.MoreWakes)
 	p := r.Begin(ctx, turn)
@@ -62,6 +63,10 @@ func (r *Runner) run(ctx context.Context, key object.Key, waited time.Duration, 
 	p.Finish(ending)
 	p.Memory.History = v.History
 	p.ReleaseUnused()
+	r.queue.AddAfter(key, r.pacer.End(key, stopMeter()))
+	if !ending.Counted {
+		r.pacer.Forget(key)
+	}
 	r.wake(p.Run.End())
 	if v.State == outcome.Conflict && v.Retry == 0 {
 		r.queue.Add(key, queue.Fresh)
@@ -105,6 +110,7 @@ func afterReturn(stuck <-chan struct{}, group *WorkerGroup, done func()) {
 func (r *Runner) leaveToAnother(ctx context.Context, key object.Key, group *WorkerGroup) {
 	r.tracker.Forget(key)
 	r.brake.Forget(key)
+	r.pacer.Forget(key)
 	r.resetIgnored(key, false)
 	r.Journal.Forget(key)
 	memory := r.takeMemory(key)

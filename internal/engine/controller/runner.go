@@ -21,6 +21,7 @@ import (
 	"github.com/settle-k8s/settle/internal/engine/brake"
 	"github.com/settle-k8s/settle/internal/engine/lease"
 	"github.com/settle-k8s/settle/internal/engine/outcome"
+	"github.com/settle-k8s/settle/internal/engine/pace"
 	"github.com/settle-k8s/settle/internal/engine/pass"
 	"github.com/settle-k8s/settle/internal/engine/queue"
 	"github.com/settle-k8s/settle/internal/engine/track"
@@ -38,6 +39,7 @@ const (
 type Shared struct {
 	Operator *pass.Operator
 	Writes   *brake.WriteLog
+	Meter    *pace.Meter
 	Elector  *lease.Elector // nil without leader election
 	Tracer   trace.Tracer   // nil without a provider
 }
@@ -89,10 +91,13 @@ type Runner struct {
 	pool    *pool
 	mappers []*eventMapper // for Watches
 	filter  *eventMapper   // for changes to a key's own object; may be nil
+	views   *eventMapper   // for reads with Only
 
 	queue   *queue.Queue[object.Key]
 	tracker *track.Tracker
 	brake   *brake.Brake
+	pacer   pace.Pacer
+	meter   *pace.Meter
 	passes  atomic.Uint64
 
 	moved   chan struct{}   // has an element once shards have moved
@@ -116,10 +121,10 @@ func newRunner(shared Shared, c Config, kind schema.GroupVersionKind) (*Runner, 
 			Timeout: cmp.Or(c.Timeout, defaultTimeout), MaxBackoff: cmp.Or(c.MaxBackoff, DefaultMaxBackoff),
 		},
 		Kind: kind, brake: brake.New(c.Name, kind, shared.Writes),
-		home: shared.Operator.Cluster, elector: shared.Elector, tracer: shared.Tracer,
+		home: shared.Operator.Cluster, elector: shared.Elector, tracer: shared.Tracer, meter: shared.Meter,
 		queue: queue.New[object.Key](), tracker: track.New(), memory: map[object.Key]*pass.Memory{}, ignored: map[object.Key]int{},
 	}
-	r.moved = make(chan struct{}, 1)
+	r.moved, r.views = make(chan struct{}, 1), r.newViewMapper()
 	r.stopped, r.stop = context.WithCancel(context.Background())
 	r.Reconnected = func(key object.Key) { r.add(key, explain.WhyCluster, cache.Change{}) }
 	for _, w := range c.Watches {
@@ -134,10 +139,11 @@ func (r *Runner) Attach(recorder *explain.Recorder, all *metrics.Set) {
 }
 
 func (r *Runner) allMappers() []*eventMapper {
-	if r.filter == nil {
-		return r.mappers
+	all := append(slices.Clip(r.mappers), r.views)
+	if r.filter != nil {
+		all = append(all, r.filter)
 	}
-	return append(slices.Clip(r.mappers), r.filter)
+	return all
 }
 
 // declaredKinds returns the kinds that are watched from the start.
@@ -174,10 +180,13 @@ func (r *Runner) Stop() {
 
 // Changed wakes the keys that c concerns. It is called under a store's lock, so it runs none of the user's code.
 func (r *Runner) Changed(c cache.Change) {
-	r.wake(r.tracker.Observe(c, r.job.observe(c)))
+	wakes, candidates := r.tracker.Observe(c, r.job.observe(c))
+	if r.wake(wakes); candidates != nil {
+		r.views.offer(event{Change: c, candidates: candidates, update: c.Update()})
+	}
 	for _, m := range r.mappers {
 		if m.kind == c.Kind && c.Cache == r.home.Cache {
-			m.offer(c)
+			m.offer(event{Change: c})
 		}
 	}
 }
@@ -230,7 +239,7 @@ func (r *Runner) wake(wakes []track.Wake) {
 	for _, w := range wakes {
 		switch {
 		case w.Link == track.Self && r.filter != nil && canBeFiltered(w.Change):
-			r.filter.offer(w.Change)
+			r.filter.offer(event{Change: w.Change})
 		case w.Link == track.Self:
 			r.add(w.Key, explain.WhySelf, w.Change)
 		case w.Link == track.Child:
@@ -253,7 +262,7 @@ func laneOf(c cache.Change) queue.Lane {
 // add queues key because of c, which is zero if no change is to blame.
 func (r *Runner) add(key object.Key, why explain.Why, c cache.Change) {
 	key = r.job.keyOf(key)
-	if delay := r.brake.Woken(key, why, c); delay > 0 {
+	if delay := max(r.brake.Woken(key, why, c), r.pacer.Woken(key, c, why == explain.WhySelf)); delay > 0 {
 		r.queue.AddAfter(key, delay)
 	} else {
 		r.queue.Add(key, laneOf(c))

@@ -32,7 +32,7 @@ type Watch struct {
 func (r *Runner) newWatchMapper(w Watch) *eventMapper {
 	r.home.Cache.Expect(w.Kind, w.Like)
 	all := &resync{runner: r}
-	return newEventMapper(r, w.Kind, explain.WhyWatch, func(cache.Change) { all.request() }, func(ctx context.Context, c event, secrets *redact.Values) (keys []object.Key, err error) {
+	m := newEventMapper(r, explain.WhyWatch, func(event) { all.request() }, func(ctx context.Context, c event, secrets *redact.Values) (keys []object.Key, err error) {
 		versions, err := decodeVersions(c.Change, w.Like, secrets)
 		if err == nil && isUpdate(c.Change) && !c.merged && w.Filter != nil && !r.matters(w.Filter, versions, secrets) {
 			return nil, nil
@@ -50,12 +50,14 @@ func (r *Runner) newWatchMapper(w Watch) *eventMapper {
 		}
 		return keys, errors.Join(errs...)
 	})
+	m.kind = w.Kind
+	return m
 }
 
 // newSelfMapper returns the mapper for a controller's Filter.
 func (r *Runner) newSelfMapper(like object.Object, filter Filter) *eventMapper {
-	unfiltered := func(c cache.Change) { r.add(c.Entry().Key(), explain.WhySelf, c) }
-	return newEventMapper(r, r.Kind, explain.WhySelf, unfiltered, func(_ context.Context, c event, secrets *redact.Values) ([]object.Key, error) {
+	unfiltered := func(c event) { r.add(c.Entry().Key(), explain.WhySelf, c.Change) }
+	return newEventMapper(r, explain.WhySelf, unfiltered, func(_ context.Context, c event, secrets *redact.Values) ([]object.Key, error) {
 		versions, err := decodeVersions(c.Change, like, secrets)
 		if err == nil && !c.merged && !r.matters(filter, versions, secrets) {
 			r.Journal.Ignored(c.New.Key(), c.Change)

@@ -84,6 +84,9 @@ func describeRead(c *cache.Cache, read *access.Read) explain.Dependency {
 	if read.IsList {
 		d.Verb, d.Object.Namespace, d.Query = "list", read.Query.Namespace, describeQuery(read.Query)
 	}
+	if read.View != nil {
+		d.Query = strings.TrimPrefix(d.Query+", only a view", ", ")
+	}
 	if read.Err != nil {
 		d.Error = read.Err.Error()
 	}

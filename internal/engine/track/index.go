@@ -13,12 +13,13 @@ type dependency struct {
 	state      *keyState
 	query      *store.Query // nil for a Get
 	prev, next *dependency
-	metadata   bool // it returned nothing else
+	metadata   bool          // it returned nothing else
+	views      []*cache.View // nil if it depends on all that it returned
 }
 
-// ignoresStatus reports whether c would leave d's result alone if it changed only a status, which an index may look at.
-func (d *dependency) ignoresStatus(c cache.Change) bool {
-	if !d.metadata || c.Old == nil || c.New == nil {
+// keepsItsObjects reports whether d's result surely has the same objects after c as before.
+func (d *dependency) keepsItsObjects(c cache.Change) bool {
+	if c.Initial || c.Old == nil || c.New == nil || c.Old.UID() != c.New.UID() {
 		return false
 	}
 	return d.query == nil || d.query.SurelyMatches(c.Old) && d.query.SurelyMatches(c.New)

@@ -138,21 +138,21 @@ func (r *Run) hold(id watchID, u *use) {
 func (r *Run) addRead(d cache.Dependency, u *use) *dependency {
 	if d.Query != nil {
 		read := u.watch.source.reads.addList(r.state, *d.Query)
-		read.metadata, r.lists = d.Metadata, append(r.lists, read)
+		read.metadata, read.views, r.lists = d.Metadata, viewsOf(d), append(r.lists, read)
 		return read
 	}
 	obj := object{sourceID{d.Cache, d.Kind}, d.Key}
 	read := r.gets[obj]
 	switch {
 	case read != nil:
-		read.metadata = read.metadata && d.Metadata
+		read.widen(d)
 		return read
 	case d.Self: // Observe reports each change to it as Self, so it needs no place in the index
 		read = &dependency{}
 	default:
 		read = u.watch.source.reads.addGet(r.state, d.Key)
 	}
-	read.metadata, r.gets[obj] = d.Metadata, read
+	read.metadata, read.views, r.gets[obj] = d.Metadata, viewsOf(d), read
 	return read
 }
 

@@ -53,7 +53,8 @@ func newWorld(t rapid.TB, links Link) *world {
 // newStore returns a store whose first list held these objects.
 func (w *world) newStore(objects ...metav1.ObjectMeta) (s *store.Store) {
 	s = store.New(store.Config{Observe: func(c store.Change) {
-		w.wake(w.Observe(cache.Change{Change: c, Cache: w.cache, Kind: testKind, Store: s}, w.links))
+		wakes, _ := w.Observe(cache.Change{Change: c, Cache: w.cache, Kind: testKind, Store: s}, w.links)
+		w.wake(wakes)
 	}})
 	w.must(s.AddIndex("colour", func(obj wire.Object) ([]string, error) {
 		var m metav1.PartialObjectMetadata

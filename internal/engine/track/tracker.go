@@ -77,13 +77,12 @@ func New() *Tracker {
 	}
 }
 
-// Observe returns the idle keys that c wakes, a key perhaps more than once.
-// links says whether c's kind is the controller's own (Self), one that it owns
-// (Child), both or neither.
-func (t *Tracker) Observe(c cache.Change, links Link) []Wake {
+// Observe returns the idle keys that c wakes, a key perhaps more than once, and the keys
+// that it may wake. links says whether c's kind is the controller's own (Self), one that it
+// owns (Child), both or neither.
+func (t *Tracker) Observe(c cache.Change, links Link) (wakes []Wake, candidates []Candidate) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var wakes []Wake
 	notify := func(key types.NamespacedName, s *keyState, link Link, read *dependency) {
 		if s != nil && s.run != nil {
 			s.run.setAside(asideChange{c, link, read})
@@ -109,7 +108,7 @@ func (t *Tracker) Observe(c cache.Change, links Link) []Wake {
 	if src := t.sources[sourceID{c.Cache, c.Kind}]; src != nil {
 		var compared, onlyStatus bool
 		src.reads.match(c, func(d *dependency) {
-			if d.ignoresStatus(c) {
+			if d.metadata && d.keepsItsObjects(c) {
 				if !compared {
 					compared, onlyStatus = true, c.Store.OnlyStatus(c.Change)
 				}
@@ -117,13 +116,17 @@ func (t *Tracker) Observe(c cache.Change, links Link) []Wake {
 					return
 				}
 			}
+			if d.views != nil && d.keepsItsObjects(c) {
+				candidates = append(candidates, Candidate{d.views, d.state, d.state.run, d})
+				return
+			}
 			// A failed read would fail again until the first list ends, and Recovered reports that.
 			if !c.Initial || !src.isAwaitedBy(d.state) {
 				notify(d.state.key, d.state, Read, d)
 			}
 		})
 	}
-	return wakes
+	return wakes, candidates
 }
 
 // Need reports whether some key depends on more of c.New than its metadata.

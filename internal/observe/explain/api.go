@@ -224,7 +224,7 @@ type Field struct {
 type Dependency struct {
 	Verb      string `json:"verb"`            // get or list
 	Object    Ref    `json:"object"`          // a list has no name
-	Query     string `json:"query,omitempty"` // what narrowed a list
+	Query     string `json:"query,omitempty"` // what narrowed the read
 	Found     int    `json:"found"`           // how many objects
 	Error     string `json:"error,omitempty"`
 	Untracked bool   `json:"untracked,omitempty"`
