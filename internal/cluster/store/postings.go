@@ -10,7 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-const chunkSize = 128
+const (
+	chunkSize = 128
+	// chunkStep is how much room a chunk grows by. Doubling would leave nearly half of the postings' memory unused.
+	chunkStep = 8
+)
 
 // A slot is the place of one key. It outlasts the key's versions, so that a change which keeps the
 // labels and owners does not touch the postings.
@@ -85,13 +89,22 @@ func (p *postings) add(t term, s *slot) {
 		// Lists arrive sorted, so more is likely to follow at this very place: splitting here, rather
 		// than in the middle, leaves full chunks behind.
 		cut := min(max(at.offset, chunkSize/4), chunkSize-1)
-		p.chunks = slices.Insert(p.chunks, at.chunk+1, slices.Clone(full[cut:]))
-		p.chunks[at.chunk] = slices.Delete(full, cut, chunkSize)
+		p.chunks = slices.Insert(p.chunks, at.chunk+1, refit(full[cut:]))
+		p.chunks[at.chunk] = refit(full[:cut])
 		if at.offset > cut {
 			at = position{at.chunk + 1, at.offset - cut}
 		}
 	}
-	p.chunks[at.chunk] = slices.Insert(p.chunks[at.chunk], at.offset, posting{t, s})
+	chunk := p.chunks[at.chunk]
+	if len(chunk) == cap(chunk) {
+		chunk = refit(chunk)
+	}
+	p.chunks[at.chunk] = slices.Insert(chunk, at.offset, posting{t, s})
+}
+
+// refit returns a copy of chunk with a little room to spare.
+func refit(chunk []posting) []posting {
+	return append(slices.Grow([]posting(nil), min(len(chunk)+chunkStep, chunkSize)), chunk...)
 }
 
 func (p *postings) remove(t term, s *slot) {
@@ -102,8 +115,8 @@ func (p *postings) remove(t term, s *slot) {
 	switch chunk := slices.Delete(p.chunks[at.chunk], at.offset, at.offset+1); {
 	case len(chunk) == 0:
 		p.chunks = slices.Delete(p.chunks, at.chunk, at.chunk+1)
-	case len(chunk) < cap(chunk)/3:
-		p.chunks[at.chunk] = slices.Clone(chunk)
+	case len(chunk)+2*chunkStep < cap(chunk)*3/4:
+		p.chunks[at.chunk] = refit(chunk)
 	default:
 		p.chunks[at.chunk] = chunk
 	}
