@@ -159,46 +159,41 @@ func commonPrefix(a, b []byte) int {
 // applyDelta fills text, which has the size of the original.
 func applyDelta(text, base, delta []byte) error {
 	done, expected := 0, 0
-	for len(delta) > 0 {
-		literal, n := binary.Uvarint(delta)
-		if n <= 0 || literal > uint64(min(len(delta)-n, len(text)-done)) {
+	for at := 0; at < len(delta); {
+		var literal, step, argument uint64
+		if literal, at = uvarint(delta, at); at > len(delta) || literal > uint64(min(len(delta)-at, len(text)-done)) {
 			return errCorrupt
 		}
-		size := copy(text[done:], delta[n:n+int(literal)])
-		done, expected, delta = done+size, expected+size, delta[n+size:]
-		if len(delta) == 0 {
+		copyAtLeast(text[done:], delta[at:], int(literal))
+		done, expected, at = done+int(literal), expected+int(literal), at+int(literal)
+		if at == len(delta) {
 			break
 		}
 
-		step, n := binary.Uvarint(delta)
-		if n <= 0 || step>>2 > uint64(len(text)-done) {
+		if step, at = uvarint(delta, at); step&3 != fromExpected {
+			argument, at = uvarint(delta, at)
+		}
+		if at > len(delta) || step>>2 > uint64(len(text)-done) {
 			return errCorrupt
 		}
 		length := int(step >> 2)
-		delta = delta[n:]
 		switch step & 3 {
-		case fromBase:
-			shift, n := binary.Varint(delta)
-			if n <= 0 {
-				return errCorrupt
-			}
-			expected, delta = expected+int(shift), delta[n:]
-			fallthrough
-		case fromExpected:
+		case fromExpected, fromBase:
+			expected += int(argument>>1) ^ -int(argument&1) // as binary.Varint
 			if expected < 0 || expected > len(base)-length {
 				return errCorrupt
 			}
-			copy(text[done:], base[expected:expected+length])
+			copyAtLeast(text[done:], base[expected:], length)
 		case fromSelf:
-			back, n := binary.Uvarint(delta)
-			if n <= 0 || back == 0 || back > uint64(done) {
+			if argument == 0 || argument > uint64(done) {
 				return errCorrupt
 			}
+			from := done - int(argument)
+			copyAtLeast(text[done:], text[from:], length)
 			// A copy may overlap its own output, which then repeats.
-			for at, end := done, done+length; at < end; {
-				at += copy(text[at:end], text[done-int(back):at])
+			for to, end := done+int(argument), done+length; to < end; {
+				to += copy(text[to:end], text[from:to])
 			}
-			delta = delta[n:]
 		default:
 			return errCorrupt
 		}
@@ -208,4 +203,23 @@ func applyDelta(text, base, delta []byte) error {
 		return errCorrupt
 	}
 	return nil
+}
+
+// uvarint returns the number at a place in data, and the place after it. That is beyond the end if there is none.
+func uvarint(data []byte, at int) (value uint64, next int) {
+	for shift := 0; at < len(data); shift += 7 {
+		b := data[at]
+		at++
+		if value |= uint64(b&0x7f) << shift; b < 0x80 {
+			return value, at
+		}
+	}
+	return 0, len(data) + 1
+}
+
+// copyAtLeast copies n bytes, and maybe more. Most copies are short, and one of a fixed
+// size spares the processor a wrong guess at each length.
+func copyAtLeast(to, from []byte, n int) {
+	const short = 64
+	copy(to[:min(max(n, short), len(to))], from)
 }
