@@ -13,8 +13,10 @@ type blob struct {
 	tail *[]byte // the rest of data, if it was split
 	base *blob
 	size uint32 // of the text
+	// uidAt is where the text has a blank in place of its entry's UID, or zero.
+	uidAt uint16
 	// edition numbers the dictionary at the end of the chain.
-	edition uint16
+	edition uint8
 	role    role
 }
 

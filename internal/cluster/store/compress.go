@@ -23,7 +23,10 @@ func (s *Store) compress(e *Entry, text []byte, work *scratch) {
 		base = similar.body.Load()
 	}
 	edition := s.packer.edition()
-	e.body.Store(s.packer.pack(text, base, similar != nil && sameOwners(similar, e), work))
+	text, uidAt := work.blankUID(text, e.UID())
+	body := s.packer.pack(text, base, similar != nil && sameOwners(similar, e), work)
+	body.uidAt = uidAt
+	e.body.Store(body)
 	if s.packer.edition() != edition {
 		s.repacking = true
 	}

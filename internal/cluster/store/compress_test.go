@@ -16,12 +16,13 @@ func TestEveryVersionReadsBackIdentical(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := New(configMaps())
 		given := map[*Entry]wire.Object{}
-		sizes := rapid.SampledFrom([]int{0, 30, 600, 2100, 9000})
+		sizes := rapid.SampledFrom([]int{0, 30, 600, 2100, 9000, 40_000})
+		uids := rapid.SampledFrom([]string{"", "a", "{", "\x00", `"`, noise(1, 36), noise(2, 36)}) // JSON escapes some
 		for version := range 12 {
 			name := rapid.StringMatching("[a-d]").Draw(t, "name")
 			text := noise(1, sizes.Draw(t, "shared")) + rapid.String().Draw(t, "text") + noise(version, sizes.Draw(t, "own"))
 			encoding := rapid.SampledFrom([]wire.Encoding{wire.JSON, wire.Protobuf}).Draw(t, "encoding")
-			object := encode(t, encoding, configMap(name, name, strconv.Itoa(version+1), text))
+			object := encode(t, encoding, configMap(name, uids.Draw(t, "uid"), strconv.Itoa(version+1), text))
 			reused := wire.Object{Encoding: encoding, Data: bytes.Clone(object.Data)}
 			must(t, s.Put(reused))
 			clear(reused.Data)
@@ -114,5 +115,15 @@ func TestIncompressibleVersionsDoNotPileUp(t *testing.T) {
 	}
 	if stored, _ := reachable(s); stored > objects*(size+100) {
 		t.Errorf("%d bytes are stored for %d", stored, objects*size)
+	}
+}
+
+func TestAUIDIsHeldOnce(t *testing.T) {
+	s := New(configMaps())
+	for i := range 10 {
+		must(t, s.Put(encode(t, wire.JSON, configMap(strconv.Itoa(i), noise(i, 36), strconv.Itoa(i+1), "text"))))
+	}
+	if e, _ := s.Get(keyOf("9")); e.body.Load().stored() >= 36 {
+		t.Errorf("an object that has little but its UID takes %d bytes", e.body.Load().stored())
 	}
 }

@@ -131,7 +131,10 @@ func (e *Entry) expand(w *workspace) (wire.Object, error) {
 		return wire.Object{}, e.refusal()
 	}
 	text, err := w.expand(body)
-	return wire.Object{Encoding: e.encoding, Data: text}, err
+	if err != nil {
+		return wire.Object{}, err
+	}
+	return wire.Object{Encoding: e.encoding, Data: w.restoreUID(text, body, e.UID())}, nil
 }
 
 // refusal returns why the object is held by its metadata alone, or nil.

@@ -38,7 +38,7 @@ type lexicon struct {
 	reference
 }
 
-func newLexicon(text []byte, edition uint16) *lexicon {
+func newLexicon(text []byte, edition uint8) *lexicon {
 	l := &lexicon{blob: &blob{data: slices.Clone(text), size: uint32(len(text)), edition: edition, role: dictionary}}
 	l.reset(l.blob.data, 1)
 	return l
@@ -50,6 +50,7 @@ type scratch struct {
 	reference            reference
 	indexed              *blob // the leader that reference was made of
 	asFollower, asLeader []byte
+	blanked              []byte
 }
 
 // follow makes asFollower the delta from a leader to text, unless that is longer than limit.
@@ -144,7 +145,7 @@ func (p *packer) learn(text []byte, cost int, s *scratch) {
 	}
 }
 
-func (p *packer) edition() uint16 {
+func (p *packer) edition() uint8 {
 	if p.current == nil {
 		return 0
 	}
