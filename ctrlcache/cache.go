@@ -32,7 +32,8 @@ import (
 //
 // Since objects are held encoded:
 //
-//   - Each read and each handler gets an object of its own, even with UnsafeDisableDeepCopy.
+//   - Each read gets an object of its own, even with UnsafeDisableDeepCopy. Handlers share
+//     theirs with one another, as in client-go, and must not change them.
 //   - A transform must return the type that it was given, and only what that type encodes is kept.
 //   - An informer is a [cache.Informer] and no more. It has no client-go store to hand out.
 //
@@ -51,6 +52,7 @@ func New(cfg *rest.Config, opts cache.Options) (cache.Cache, error) {
 		settings: settings,
 		server:   server,
 		hot:      store.NewHotSet(0),
+		versions: newVersionTable(),
 		log:      log,
 		started:  newSignal(),
 		kinds:    map[kindID]*kind{},
@@ -63,6 +65,7 @@ type adapter struct {
 	settings *settings
 	server   *wire.Client
 	hot      *store.HotSet
+	versions *versionTable
 	log      logr.Logger
 	started  signal
 	running  sync.WaitGroup

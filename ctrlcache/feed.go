@@ -29,6 +29,7 @@ type feed struct {
 	reflection  reflector.Config
 	onFailure   toolscache.WatchErrorHandlerWithContext // may be nil
 	events      *broadcast
+	versions    *versionTable
 	indexes     indexes
 	skipsCopies bool          // UnsafeDisableDeepCopy
 	syncPeriod  time.Duration // of handlers that ask for none
@@ -48,6 +49,7 @@ func newFeed(a *adapter, k *kind, namespace string) *feed {
 		name:        fmt.Sprintf("%s (%T)", k.gvk.Kind, k.blank),
 		log:         a.log.WithValues("kind", k.gvk.GroupKind().String()),
 		onFailure:   a.settings.DefaultWatchErrorHandler,
+		versions:    a.versions,
 		skipsCopies: *config.UnsafeDisableDeepCopy,
 		// The jitter keeps the kinds from resyncing all at once.
 		syncPeriod: max(time.Duration(float64(*config.SyncPeriod)*(0.9+0.2*rand.Float64())), 0),

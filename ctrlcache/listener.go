@@ -140,12 +140,17 @@ func (l *listener) decode(e *store.Entry) runtime.Object {
 	if e == nil {
 		return nil
 	}
-	obj, err := l.feed.store.DecodeCold(e, l.feed.kind.blank)
-	if err != nil {
-		l.log.Error(err, "A handler misses a version that cannot be decoded")
+	v := l.feed.versions.of(e)
+	v.decoding.Do(func() {
+		if v.object, v.err = l.feed.store.DecodeCold(e, l.feed.kind.blank); v.err == nil {
+			l.feed.asHeld(v.object)
+		}
+	})
+	if v.err != nil {
+		l.log.Error(v.err, "A handler misses a version that cannot be decoded")
 		return nil
 	}
-	return l.feed.asHeld(obj)
+	return v.object
 }
 
 // tombstone stands for a deleted object. With no last state to show, it shows the identity.
