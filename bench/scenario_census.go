@@ -18,6 +18,8 @@ import (
 
 // A census is a task that lists all Pods, and counts the running ones on each node.
 type census struct {
+	// only has settle depend on placements alone. The tuned peer always has the matching predicate.
+	only bool
 	// report is given the sum over the nodes.
 	report func(running int)
 }
@@ -49,7 +51,7 @@ func (h headcount) total() (sum int) {
 }
 
 // censusScenario has each Pod become unready. The last also fails, which alone changes the count.
-func censusScenario(name string, size int) scenario {
+func censusScenario(name string, size int, only bool) scenario {
 	prepare := func(ctx context.Context, s *stage) (setting, error) {
 		server, r, err := s.replay(ctx, pods(), size)
 		if err != nil {
@@ -65,10 +67,10 @@ func censusScenario(name string, size int) scenario {
 	}
 	measure := func(ctx context.Context, t *trial) error {
 		return measureChanges(ctx, t, name, size, size-1, func(report func(int)) (func(context.Context) error, error) {
-			return t.contender.newCensus(t.server, census{report: report})
+			return t.contender.newCensus(t.server, census{only, report})
 		})
 	}
-	return scenario{name: name, needs: []kind{pods()}, maxRuns: changeRuns, prepare: prepare, measure: measure}
+	return scenario{name: name, needs: []kind{pods()}, settleOnly: only, maxRuns: changeRuns, prepare: prepare, measure: measure}
 }
 
 func (s settler) newCensus(cfg *rest.Config, c census) (func(context.Context) error, error) {
@@ -76,8 +78,12 @@ func (s settler) newCensus(cfg *rest.Config, c census) (func(context.Context) er
 	if err != nil {
 		return nil, err
 	}
+	var opts []settle.ReadOption
+	if c.only {
+		opts = append(opts, settle.Only(func(pod *corev1.Pod) any { return placementOf(pod) }))
+	}
 	return m.Run, settle.RegisterTask(m, settle.Task{Name: "census", Run: func(ctx context.Context, p *settle.Pass) error {
-		all, err := settle.List[*corev1.Pod](ctx, p)
+		all, err := settle.List[*corev1.Pod](ctx, p, opts...)
 		if err != nil {
 			return err
 		}

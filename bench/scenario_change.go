@@ -32,7 +32,8 @@ func (p plan) changeSizes() (small, large int) {
 func changeScenarios(p plan) []scenario {
 	small, large := p.changeSizes()
 	return []scenario{
-		censusScenario("census small", small), censusScenario("census large", large),
+		censusScenario("census small", small, false), censusScenario("census large", large, false),
+		censusScenario("census with Only small", small, true), censusScenario("census with Only large", large, true),
 		parentScenario("children small", small), parentScenario("children large", large),
 	}
 }
@@ -52,6 +53,7 @@ func changeTable(p plan) table {
 	}
 	return table{title, slices.Concat(
 		rows("A task that lists %s Pods", "census", "census"),
+		rows("The task with `Only`, at %s Pods", "census with Only", "census"),
 		rows("An owner of %s children", "children", "children"),
 	)}
 }
