@@ -77,7 +77,7 @@ func afterRounds(t *testing.T, rounds int, listed bool) (before, after atRest) {
 			requests.ClearLog()
 			time.Sleep(10 * time.Minute)
 			synctest.Wait()
-			cost = atRest{goroutines: runtime.NumGoroutine(), requests: len(requests.Requests(faults.Match{}))}
+			cost = atRest{goroutines: goroutinesInBubble(), requests: len(requests.Requests(faults.Match{}))}
 			requests.ClearLog()
 			return cost
 		}

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -51,6 +52,13 @@ func liveHeap() int {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return int(stats.HeapAlloc)
+}
+
+// goroutinesInBubble is exact. runtime.NumGoroutine counts other tests' too, and dead ones while the collector frees their stacks.
+func goroutinesInBubble() int {
+	synctest.Wait()
+	stacks := make([]byte, 16<<20)
+	return bytes.Count(stacks[:runtime.Stack(stacks, true)], []byte("synctest bubble"))
 }
 
 // allocatedBy returns the bytes that work allocates, with all that it sets off.

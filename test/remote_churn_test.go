@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -115,8 +114,7 @@ func TestClustersThatLeaveCostNothingAfterAMinute(t *testing.T) {
 				h.Delete(&corev1.ConfigMap{ObjectMeta: h.Meta(name)})
 			}
 			time.Sleep(2 * time.Minute)
-			synctest.Wait()
-			return runtime.NumGoroutine()
+			return goroutinesInBubble()
 		}
 		before := visit("first")
 		var many []string
@@ -128,7 +126,7 @@ func TestClustersThatLeaveCostNothingAfterAMinute(t *testing.T) {
 		time.Sleep(5 * time.Minute)
 		harness.Must(t, errors.Join(
 			harness.Equal("clusters that were read", h.ready.Distinct(), 21),
-			harness.Equal("further goroutines", max(after-before, 0)/10, 0), // other tests' goroutines count too
+			harness.Equal("further goroutines", max(after-before, 0), 0),
 			harness.Equal("requests elsewhere", len(h.Requests(faults.Match{If: func(r faults.Request) bool { return r.Resource != "configmaps" }})), 0),
 		))
 	})
