@@ -3,7 +3,6 @@ package patch
 import (
 	"encoding/json"
 	"reflect"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -16,7 +15,9 @@ func Content(obj runtime.Object) (Object, error) {
 		return Copy(u.Object), nil
 	}
 	if isBuiltin(obj) {
-		return runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+		var c converter
+		content, _ := c.value(reflect.ValueOf(obj), layoutOf(reflect.TypeOf(obj))).(Object)
+		return content, c.err
 	}
 	data, err := json.Marshal(obj)
 	if err != nil {
@@ -39,12 +40,4 @@ func Into(content Object, obj runtime.Object) error {
 	}
 	reflect.ValueOf(obj).Elem().SetZero()
 	return utiljson.Unmarshal(data, obj)
-}
-
-// isBuiltin reports whether obj's type is from k8s.io/api. For those, apimachinery's
-// converter agrees with encoding/json and is faster. For others it may not agree:
-// it ignores MarshalText, the ",string" option, and MarshalJSON on some types.
-func isBuiltin(obj runtime.Object) bool {
-	goType := reflect.TypeOf(obj)
-	return goType != nil && goType.Kind() == reflect.Pointer && strings.HasPrefix(goType.Elem().PkgPath(), "k8s.io/api/")
 }

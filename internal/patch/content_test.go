@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -69,13 +71,7 @@ func TestContentOfEveryBuiltinKindAgreesWithEncodingJSON(t *testing.T) {
 		if !isBuiltin(obj) || strings.HasSuffix(kind.Kind, "List") {
 			continue
 		}
-		randfill.NewWithSeed(1).NilChance(0.3).NumElements(0, 1).Funcs(
-			func(q *resource.Quantity, c randfill.Continue) {
-				*q = *resource.NewMilliQuantity(c.Int63n(5000), resource.DecimalSI)
-			},
-			func(f *metav1.FieldsV1, _ randfill.Continue) { _ = f.UnmarshalJSON([]byte(`{"f:a":{}}`)) },
-			func(r *runtime.RawExtension, _ randfill.Continue) { r.Raw = []byte(`{"a":1}`) },
-		).Fill(obj)
+		filler(1, 0.3).Fill(obj)
 		var want Object
 		data, err := json.Marshal(obj)
 		if err != nil || utiljson.Unmarshal(data, &want) != nil {
@@ -88,5 +84,52 @@ func TestContentOfEveryBuiltinKindAgreesWithEncodingJSON(t *testing.T) {
 	}
 	if checked < 100 {
 		t.Errorf("only %d kinds were checked", checked)
+	}
+}
+
+// Stored hashes of intents were made from the upstream converter's result.
+func TestContentOfEveryBuiltinKindAgreesWithUpstream(t *testing.T) {
+	for kind, goType := range scheme.Scheme.AllKnownTypes() {
+		for seed := range int64(3) {
+			obj := reflect.New(goType).Interface().(runtime.Object)
+			if !isBuiltin(obj) || strings.HasSuffix(kind.Kind, "List") {
+				continue
+			}
+			filler(seed, 0.3*float64(seed+1)).Fill(obj)
+			want, wantErr := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+			if got, err := Content(obj); err != nil || wantErr != nil || !reflect.DeepEqual(got, want) {
+				t.Errorf("%v, seed %d: it differs by %v (errors: %v, %v)", kind, seed, Diff(want, got), err, wantErr)
+			}
+		}
+	}
+}
+
+func filler(seed int64, nilChance float64) *randfill.Filler {
+	return randfill.NewWithSeed(seed).NilChance(nilChance).NumElements(0, 1).Funcs(
+		func(q *resource.Quantity, c randfill.Continue) {
+			*q = *resource.NewMilliQuantity(c.Int63n(5000), resource.DecimalSI)
+		},
+		func(f *metav1.FieldsV1, _ randfill.Continue) { _ = f.UnmarshalJSON([]byte(`{"f:a":{}}`)) },
+		func(r *runtime.RawExtension, _ randfill.Continue) { r.Raw = []byte(`{"a":1}`) },
+	)
+}
+
+func BenchmarkContent(b *testing.B) {
+	sts := &appsv1.StatefulSet{}
+	sts.Spec.Template.Spec.Containers = []corev1.Container{{
+		Name: "db", Image: "db:1", Args: []string{"--port", "5432"}, Ports: []corev1.ContainerPort{{ContainerPort: 5432}},
+		Env:       []corev1.EnvVar{{Name: "A", Value: "1"}, {Name: "B", Value: "2"}},
+		Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi")}},
+	}}
+	for name, convert := range map[string]func(){
+		"settle":   func() { _, _ = Content(sts) },
+		"upstream": func() { _, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(sts) },
+		"digest":   func() { _, _ = Digest(sts) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				convert()
+			}
+		})
 	}
 }

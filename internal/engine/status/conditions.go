@@ -9,7 +9,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
@@ -58,7 +57,9 @@ func (r Report) Conditions(saved, current []metav1.Condition) []metav1.Condition
 		if r.keeps(c.Type) && meta.FindStatusCondition(own, c.Type) == nil {
 			continue
 		}
-		if before := stored[c.Type]; before == nil || !equality.Semantic.DeepEqual(*before, c) {
+		if before := stored[c.Type]; before != nil && repeats(c, *before) {
+			c = *before
+		} else {
 			repairType(&c)
 			repair(&c, stored[c.Type])
 		}
@@ -69,6 +70,13 @@ func (r Report) Conditions(saved, current []metav1.Condition) []metav1.Condition
 		}
 	}
 	return result
+}
+
+// repeats reports whether c says just what stored does. It need not give the time.
+func repeats(c, stored metav1.Condition) bool {
+	sameTime := c.LastTransitionTime.IsZero() || c.LastTransitionTime.Equal(&stored.LastTransitionTime)
+	c.LastTransitionTime = stored.LastTransitionTime
+	return sameTime && c == stored
 }
 
 // ByType returns the first condition of each type, so that a long list need not be searched for each.

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,7 +21,7 @@ func Same(a, b runtime.Object) bool {
 		first, second := patch.Object{"status": u.Object["status"]}, patch.Object{"status": b.(*unstructured.Unstructured).Object["status"]}
 		return reflect.DeepEqual(first, second) || reflect.DeepEqual(patch.Copy(first), patch.Copy(second)) // an int may stand for an int64
 	}
-	first, second := jsonField(reflect.ValueOf(a), "status"), jsonField(reflect.ValueOf(b), "status")
+	first, second := patch.Field(reflect.ValueOf(a), "status"), patch.Field(reflect.ValueOf(b), "status")
 	return !first.IsValid() || reflect.DeepEqual(first.Interface(), second.Interface())
 }
 
@@ -33,8 +32,8 @@ func Move(to, from runtime.Object) {
 		if value, ok := from.(*unstructured.Unstructured).Object["status"]; ok {
 			u.Object["status"] = value
 		}
-	} else if target := jsonField(reflect.ValueOf(to), "status"); target.IsValid() {
-		target.Set(jsonField(reflect.ValueOf(from), "status"))
+	} else if target := patch.Field(reflect.ValueOf(to), "status"); target.IsValid() {
+		target.Set(patch.Field(reflect.ValueOf(from), "status"))
 	}
 }
 
@@ -50,36 +49,13 @@ func SetObservedGeneration(obj, saved runtime.Object, generation int64) {
 		}
 		return
 	}
-	switch target := jsonField(jsonField(reflect.ValueOf(obj), "status"), "observedGeneration"); {
+	switch target := patch.Field(patch.Field(reflect.ValueOf(obj), "status"), "observedGeneration"); {
 	case !target.IsValid():
 	case target.CanInt():
 		target.SetInt(generation)
 	case target.Type() == reflect.TypeFor[*int64]():
 		target.Set(reflect.ValueOf(&generation))
 	}
-}
-
-// jsonField returns the field of a struct that is encoded as name, if there is one.
-func jsonField(value reflect.Value, name string) reflect.Value {
-	if value.Kind() == reflect.Pointer {
-		value = value.Elem()
-	}
-	if value.Kind() != reflect.Struct {
-		return reflect.Value{}
-	}
-	for i := range value.NumField() {
-		field := value.Type().Field(i)
-		tag, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if tag == name && field.IsExported() {
-			return value.Field(i)
-		}
-		if tag == "" && field.Anonymous {
-			if inlined := jsonField(value.Field(i), name); inlined.IsValid() {
-				return inlined
-			}
-		}
-	}
-	return reflect.Value{}
 }
 
 // UnstructuredConditions returns the conditions at status.conditions.
