@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
@@ -36,19 +37,21 @@ func (c *Client) Apply(ctx context.Context, obj object.Object, o WriteOptions) e
 }
 
 // SendApply sends body as a server-side apply, under its resourceVersion if it has one.
-func (c *Client) SendApply(ctx context.Context, wr *Write, body object.Object) error {
+func (c *Client) SendApply(ctx context.Context, wr *Write, body *unstructured.Unstructured) error {
 	if err := wr.encodeApply(body); err != nil {
 		return err
 	}
 	return c.send(ctx, wr)
 }
 
-func (wr *Write) encodeApply(body object.Object) (err error) {
+func (wr *Write) encodeApply(body *unstructured.Unstructured) (err error) {
 	wr.Method, wr.ContentType, wr.Precondition = http.MethodPatch, string(types.ApplyYAMLPatchType), body.GetResourceVersion()
 	if wr.Options.Force {
 		wr.Query.Set("force", "true")
 	}
-	wr.Body, err = json.Marshal(body)
+	// An apply fails for an unknown field in any case. Validation only has the server parse it again, for repeated keys.
+	wr.Query.Set("fieldValidation", metav1.FieldValidationIgnore)
+	wr.Body, err = json.Marshal(body.Object)
 	return err
 }
 
