@@ -28,6 +28,8 @@ type Read struct {
 	Tracker     Tracker        // records the read, unless nil
 	Self        bool           // the read is of the pass's own object
 	View        *View          // what the pass depends on, if not on everything
+	// Omit, if set, leaves the objects for which it returns true out of a List, undecoded.
+	Omit func(types.NamespacedName) bool
 
 	transient bool // it leaves no bodies behind
 }
@@ -100,6 +102,9 @@ type Yield func(runtime.Object, error) bool
 func (c *Cache) List(ctx context.Context, r Read, q store.Query, yield Yield) {
 	c.each(ctx, r, q, yield, func(s *store.Store, q store.Query, decode decodeFunc) bool {
 		entries, _, err := s.List(q)
+		if r.Omit != nil {
+			entries = slices.DeleteFunc(entries, func(e *store.Entry) bool { return r.Omit(e.Key()) })
+		}
 		return yieldAll(entries, err, decode, true, yield)
 	})
 }

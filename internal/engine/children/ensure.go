@@ -3,11 +3,9 @@ package children
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,6 +20,7 @@ import (
 	"github.com/settle-k8s/settle/internal/engine/outcome"
 	"github.com/settle-k8s/settle/internal/engine/owner"
 	"github.com/settle-k8s/settle/internal/observe/explain"
+	"github.com/settle-k8s/settle/internal/patch"
 )
 
 const ensureCall = "Ensure"
@@ -42,10 +41,11 @@ type ensuring struct {
 	kind      schema.GroupVersionKind
 	resource  wire.Resource
 	ref       cluster.Ref
-	intent    *intent.Intent // without what ties it to its owner
-	digest    uint64         // of the intent and the options, a Secret's values included
-	ensuredIn string         // the ID of the site that its stamp is to name
-	run       string         // with Once, the hash of the intent
+	intent    *intent.Intent // without what ties it to its owner; nil until readIntent
+	digest    uint64         // of the child as it was given, and the options
+	memoKey   memoKey
+	ensuredIn string // the ID of the site that its stamp is to name
+	run       string // with Once, the hash of the intent
 
 	wrote     bool
 	sawAbsent bool // it tried to create the child
@@ -81,8 +81,9 @@ func (s *Set) Ensure(ctx context.Context, child object.Object, o Options) error 
 		return err
 	}
 	s.notes.want(e.ref)
-	e.ensuredIn = s.visits.firstToEnsure(e.recordID(), s.siteID)
-	err := e.readIntent()
+	id := e.recordID()
+	e.ensuredIn, e.memoKey = s.visits.firstToEnsure(id, s.siteID), memoKeyOf(id)
+	err := e.begin()
 	if err == nil {
 		err = e.converge(ctx)
 	}
@@ -121,8 +122,23 @@ func (e *ensuring) id() owner.ID { return owner.IDOf(e.ref.Kind, e.ref.Key) }
 // recordID names the child in its owner's record.
 func (e *ensuring) recordID() owner.ID { return e.id().In(e.site.ClusterName()) }
 
-func (e *ensuring) readIntent() (err error) {
+// begin reads the intent, unless an earlier pass has found the same one valid. Then it may not be needed at all.
+func (e *ensuring) begin() (err error) {
 	e.Client.Caller.Secrets().Add(e.child)
+	if e.digest, err = patch.Digest(e.child, e.kind.Version, e.resource.HasStatus, e.Retain, e.Once, e.Exactly, e.ensuredIn); err != nil {
+		return fmt.Errorf("encoding %s: %w", e.kind.Kind, err)
+	}
+	if !e.Once && e.Memory.get(e.memoKey).digest == e.digest {
+		return nil
+	}
+	return e.readIntent()
+}
+
+// readIntent must first be called before the child is filled.
+func (e *ensuring) readIntent() (err error) {
+	if e.intent != nil {
+		return nil
+	}
 	if e.intent, err = intent.New(e.child, e.kind, e.Exactly); err != nil {
 		return err
 	}
@@ -134,13 +150,8 @@ func (e *ensuring) readIntent() (err error) {
 		return fmt.Errorf("it would not be cached, so its drift would go unseen; give it labels that match %q, as Options.Kinds demands", selector)
 	}
 	if e.Once {
-		if e.run, err = e.intent.Hash(); err != nil {
-			return err
-		}
+		e.run, err = e.intent.Hash()
 	}
-	digest := xxhash.New()
-	err = json.NewEncoder(digest).Encode([]any{e.intent.Object, e.Retain, e.Once, e.Exactly, e.ensuredIn})
-	e.digest = digest.Sum64()
 	return err
 }
 
@@ -171,16 +182,26 @@ func (e *ensuring) attempt(ctx context.Context) error {
 	if err := e.hold(ctx, e.kind, e.ref.Key.Namespace, e.Retain, e.Once && runsToEnd(e.ref.Kind)); err != nil {
 		return err
 	}
+	if live != nil {
+		if err := e.forgetReplacement(ctx, live); err != nil {
+			return err
+		}
+		if !read.Live && e.Memory.get(e.memoKey).right == e.versionOf(live) {
+			e.skip(live)
+			return nil
+		}
+	}
+	if err := e.readIntent(); err != nil {
+		return err
+	}
 	if live == nil {
 		return e.create(ctx)
 	}
-	if err := e.forgetReplacement(ctx, live); err != nil {
-		return err
-	}
-	if !read.Live && e.Memory.get(e.recordID()).right == e.versionOf(live) {
-		e.skip(live)
-		return nil
-	}
+	return e.bringUp(ctx, live, read)
+}
+
+// bringUp brings a child that exists, and is not known to be right, up to the intent.
+func (e *ensuring) bringUp(ctx context.Context, live object.Object, read cache.Read) error {
 	if err := e.admit(ctx, live, read); err != nil {
 		e.Trace.Read(explain.Dependency{Verb: "get", Object: explain.RefIn(e.cluster.Cache, e.kind, e.ref.Key), Found: 1})
 		e.recordUnsent("ensure", e.kind, e.ref.Key, explain.Refused, err.Error())
@@ -256,9 +277,8 @@ func (e *ensuring) versionOf(live object.Object) uint64 {
 	if live.GetGeneration() > 0 && (!isBuiltIn(e.ref.Kind) || slices.Contains([]string{"apps", "batch"}, e.kind.Group)) {
 		parts = append(parts[:2], live.GetGeneration(), live.GetLabels(), live.GetAnnotations(), live.GetOwnerReferences(), live.GetFinalizers(), e.HasEntry(live))
 	}
-	digest := xxhash.New()
-	_ = json.NewEncoder(digest).Encode(parts) // metadata always encodes
-	return digest.Sum64()
+	digest, _ := patch.Digest(parts...) // metadata always encodes
+	return digest
 }
 
 // stamped returns the intent with what ties it to its owner, and the stamp that is to go

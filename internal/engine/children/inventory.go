@@ -81,9 +81,8 @@ func (s *Set) editStateLocked(ctx context.Context, edit func(*primary.State)) er
 
 // shrinkInventory drops the places that had no child in a complete listing, and that the pass did not want.
 func (s *Set) shrinkInventory(ctx context.Context, children []child, wanted map[cluster.Ref]bool) error {
-	type spot struct {
-		kind      schema.GroupKind
-		namespace string
+	if len(s.inventory()) == 0 {
+		return nil
 	}
 	used := map[spot]bool{}
 	use := func(kind schema.GroupKind, namespace string) {

@@ -34,12 +34,20 @@ type listing struct {
 	record   owner.Record
 	children []child
 	listed   map[cluster.Ref]bool
+	occupied map[spot]bool // where a child was found
 }
 
-// list returns the children of the kinds in Owns and in the inventory. Beside them it returns
-// an error for each place that cannot be read and may hold one that matters.
+// A spot is a kind in a namespace, or with "" in any.
+type spot struct {
+	kind      schema.GroupKind
+	namespace string
+}
+
+// list returns the children of the kinds in Owns and in the inventory. For pruning, it leaves
+// out those that the pass wants. Beside them it returns an error for each place that cannot be
+// read and may hold one that matters.
 func (s *Set) list(ctx context.Context, why occasion) ([]child, error) {
-	l := &listing{Set: s, occasion: why, record: s.record(), listed: map[cluster.Ref]bool{}}
+	l := &listing{Set: s, occasion: why, record: s.record(), listed: map[cluster.Ref]bool{}, occupied: map[spot]bool{}}
 	if s != s.home {
 		return l.inSite(ctx)
 	}
@@ -103,6 +111,13 @@ func (l *listing) add(c child) {
 	}
 	if ref := l.cluster.Ref(c.resource.Kind, object.KeyOf(c)); !l.listed[ref] {
 		l.listed[ref], l.children = true, append(l.children, c)
+		l.occupy(ref)
+	}
+}
+
+func (l *listing) occupy(ref cluster.Ref) {
+	if len(l.record.Inventory) > 0 { // nothing else asks
+		l.occupied[spot{ref.Kind, ref.Key.Namespace}], l.occupied[spot{ref.Kind, ""}] = true, true
 	}
 }
 
@@ -127,7 +142,6 @@ func (l *listing) addKind(ctx context.Context, kind schema.GroupVersionKind) err
 	}
 
 	var errs []error
-	first := len(l.children)
 	if l.MayOwn(resource.Kind) {
 		for _, namespace := range l.cachedNamespaces(resource, place) {
 			err := l.addList(ctx, resource, cache.Read{}, store.Query{Namespace: namespace, Owner: l.owner.UID})
@@ -149,7 +163,7 @@ func (l *listing) addKind(ctx context.Context, kind schema.GroupVersionKind) err
 		if l.occasion == pruned && l.hasLeft(kind.GroupKind(), namespace) {
 			continue
 		}
-		found := slices.ContainsFunc(l.children[first:], func(c child) bool { return namespace == "" || c.Namespace == namespace })
+		found := l.occupied[spot{resource.Kind.GroupKind(), namespace}]
 		if len(errs) == 0 && !l.isCached(resource, namespace) && (l.occasion == collected || !found) {
 			errs = append(errs, l.addList(ctx, resource, cache.Read{Live: true}, l.liveQuery(namespace)))
 		}
@@ -195,6 +209,16 @@ func (l *listing) liveQuery(namespace string) store.Query {
 
 func (l *listing) addList(ctx context.Context, resource wire.Resource, read cache.Read, q store.Query) (failure error) {
 	read.Kind, read.Like = resource.Kind, &metav1.PartialObjectMetadata{}
+	if l.occasion == pruned {
+		read.Omit = func(key object.Key) bool {
+			ref := l.cluster.Ref(resource.Kind, key)
+			wanted := l.notes.wants(ref)
+			if wanted {
+				l.occupy(ref)
+			}
+			return wanted
+		}
+	}
 	l.cluster.Cache.List(ctx, read, q, func(obj runtime.Object, err error) bool {
 		if err == nil {
 			l.add(child{obj.(*metav1.PartialObjectMetadata), resource})

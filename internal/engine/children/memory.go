@@ -16,13 +16,19 @@ import (
 type Memory struct {
 	mu    sync.Mutex
 	owner types.UID
-	memos map[uint64]memo // by the hash of the child's ID, which keeps this small
+	memos map[memoKey]memo
 
 	witnessDue time.Time // when to look at the witness again; zero before the first look
 }
 
+// A memoKey is the hash of a child's ID, which keeps the memory small.
+type memoKey uint64
+
+func memoKeyOf(id owner.ID) memoKey { return memoKey(xxhash.Sum64String(string(id))) }
+
 // A memo is what is known of one child.
 type memo struct {
+	digest   uint64 // of the last intent, which was valid
 	right    uint64 // the last version that was found right, with the intent
 	accepted uint64 // the fingerprint of the differences that are the server's doing
 }
@@ -46,19 +52,19 @@ func (m *Memory) Empty() bool {
 	return len(m.memos) == 0 && m.witnessDue.IsZero()
 }
 
-func (m *Memory) get(id owner.ID) memo {
+func (m *Memory) get(key memoKey) memo {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.memos[xxhash.Sum64String(string(id))]
+	return m.memos[key]
 }
 
-func (m *Memory) set(id owner.ID, known memo) {
+func (m *Memory) set(key memoKey, known memo) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.memos == nil {
-		m.memos = map[uint64]memo{}
+		m.memos = map[memoKey]memo{}
 	}
-	m.memos[xxhash.Sum64String(string(id))] = known
+	m.memos[key] = known
 }
 
 // outgrows reports whether most memos are of other children than those wanted. A pass
@@ -72,11 +78,11 @@ func (m *Memory) outgrows(wanted map[owner.ID]bool) bool {
 
 // keepOnly drops the memos of children that are no longer wanted.
 func (m *Memory) keepOnly(wanted map[owner.ID]bool) {
-	keys := make(map[uint64]bool, len(wanted))
+	keys := make(map[memoKey]bool, len(wanted))
 	for id := range wanted {
-		keys[xxhash.Sum64String(string(id))] = true
+		keys[memoKeyOf(id)] = true
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	maps.DeleteFunc(m.memos, func(key uint64, _ memo) bool { return !keys[key] })
+	maps.DeleteFunc(m.memos, func(key memoKey, _ memo) bool { return !keys[key] })
 }

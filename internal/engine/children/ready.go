@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -83,9 +84,7 @@ func stateOf(kind schema.GroupVersionKind, child object.Object) (_ kstatus.Statu
 	default:
 		return kstatus.FailedStatus, result, nil
 	}
-	lean := patch.ShallowCopy(child)
-	lean.SetManagedFields(nil) // which are slow to convert
-	content, err := patch.Content(lean)
+	content, err := patch.Content(withoutTemplates(child))
 	if err != nil {
 		return "", "", err
 	}
@@ -117,6 +116,28 @@ func stateOf(kind schema.GroupVersionKind, child object.Object) (_ kstatus.Statu
 		}
 	}
 	return computed.Status, computed.Message, nil
+}
+
+// withoutTemplates returns child without its largest parts, which say nothing of its state and are slow to convert.
+func withoutTemplates(child object.Object) object.Object {
+	lean := patch.ShallowCopy(child)
+	lean.SetManagedFields(nil)
+	switch lean := lean.(type) {
+	case *appsv1.Deployment:
+		lean.Spec.Template, lean.Spec.Selector = corev1.PodTemplateSpec{}, nil
+	case *appsv1.StatefulSet:
+		lean.Spec.Template, lean.Spec.Selector, lean.Spec.VolumeClaimTemplates = corev1.PodTemplateSpec{}, nil, nil
+	case *appsv1.DaemonSet:
+		lean.Spec.Template, lean.Spec.Selector = corev1.PodTemplateSpec{}, nil
+	case *batchv1.Job:
+		lean.Spec.Template, lean.Spec.Selector = corev1.PodTemplateSpec{}, nil
+	default:
+		return lean
+	}
+	lean.SetLabels(nil)
+	lean.SetAnnotations(nil)
+	lean.SetOwnerReferences(nil)
+	return lean
 }
 
 // conditionOf returns nil if content has no such condition.

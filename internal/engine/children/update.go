@@ -64,7 +64,7 @@ func (e *ensuring) update(ctx context.Context, live object.Object) error {
 	}
 	fingerprint := c.Fingerprint()
 	step := decideUpdate(updateFacts{
-		stamped: c.stamped, applied: c.Applied(), settled: fingerprint == 0 || fingerprint == e.Memory.get(e.recordID()).accepted,
+		stamped: c.stamped, applied: c.Applied(), settled: fingerprint == 0 || fingerprint == e.Memory.get(e.memoKey).accepted,
 		drifted: c.Drifted, unwanted: len(c.Unwanted) > 0, disown: c.Disown, blind: len(c.Entries) == 0 && len(c.Differs) > 0,
 	})
 	if step != updateSkip {
@@ -95,7 +95,7 @@ func (e *ensuring) update(ctx context.Context, live object.Object) error {
 
 // accept notes that the child is as right as the server will have it, and leaves it alone.
 func (e *ensuring) accept(c *change) {
-	e.Memory.set(e.recordID(), memo{right: e.versionOf(c.live), accepted: c.Fingerprint()})
+	e.Memory.set(e.memoKey, memo{digest: e.digest, right: e.versionOf(c.live), accepted: c.Fingerprint()})
 	e.skip(c.live)
 }
 
@@ -183,12 +183,15 @@ func (e *ensuring) apply(ctx context.Context, in *intent.Intent, body *unstructu
 	if err != nil {
 		return err
 	}
-	c := intent.Compare(in, result, e.historyOf(e.resource, e.child))
-	known := memo{accepted: c.Fingerprint()}
-	if !c.Disown {
-		known.right = e.versionOf(e.child)
+	known := memo{digest: e.digest, right: e.versionOf(e.child)}
+	// A child that was created just as it was asked for leaves a comparison nothing to find.
+	if body.GetResourceVersion() != neverAVersion || len(e.Exactly) > 0 || !in.IsIn(result) || replicasOf(in.Unstructured) == nil && replicasOf(body) != nil {
+		c := intent.Compare(in, result, e.historyOf(e.resource, e.child))
+		if known.accepted = c.Fingerprint(); c.Disown {
+			known.right = 0
+		}
 	}
-	e.Memory.set(e.recordID(), known)
+	e.Memory.set(e.memoKey, known)
 	return nil
 }
 

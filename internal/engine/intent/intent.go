@@ -125,6 +125,24 @@ func (in *Intent) Hash() (string, error) {
 	return hashVersion + base64.RawURLEncoding.EncodeToString(sum[:16]), err
 }
 
+// IsIn reports whether live has each of the intent's values just as it is spelled, and no further item in any of its lists.
+func (in *Intent) IsIn(live *unstructured.Unstructured) bool { return isIn(in.Object, live.Object) }
+
+func isIn(want, live any) bool {
+	switch want := want.(type) {
+	case patch.Object:
+		fields, ok := live.(patch.Object)
+		for name, value := range want {
+			ok = ok && isIn(value, fields[name])
+		}
+		return ok && (len(want) > 0 || len(fields) == 0)
+	case []any:
+		items, ok := live.([]any)
+		return ok && slices.EqualFunc(want, items, isIn)
+	}
+	return want == live
+}
+
 // isExact reports whether path is one of those in Exactly, or below one.
 func (in *Intent) isExact(path string) bool {
 	return slices.ContainsFunc(in.exactly, func(exact string) bool { return isWithin(path, exact) })

@@ -105,7 +105,7 @@ func (l *Lifecycle) save(ctx context.Context, p *pass.Pass, obj *primary.Object,
 	if err := obj.SaveStatus(ctx, p.Runtime, amend); err != nil {
 		return err
 	}
-	if !equality.Semantic.DeepEqual(meta.FindStatusCondition(before, l.ConditionType), meta.FindStatusCondition(after, l.ConditionType)) {
+	if len(mains) > 0 && !equality.Semantic.DeepEqual(meta.FindStatusCondition(before, l.ConditionType), meta.FindStatusCondition(after, l.ConditionType)) {
 		for _, main := range mains {
 			main.Wake(p.Key) // whatever its Filter says
 		}

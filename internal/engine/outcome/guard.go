@@ -32,6 +32,7 @@ func Guard(ctx context.Context, f func() error) (stuck <-chan struct{}, err erro
 	result := errors.New("the function ended its goroutine without returning")
 	go func() {
 		defer close(done)
+		growStack(0)
 		result = Recover(f)
 	}()
 	select {
@@ -45,6 +46,15 @@ func Guard(ctx context.Context, f func() error) (stuck <-chan struct{}, err erro
 	case <-time.After(patience):
 		return done, Declare(Degraded, "Timeout", "still running %v after its context ended (%w); pass ctx to whatever blocks", patience, context.Cause(ctx))
 	}
+}
+
+// growStack gives a new goroutine at once the stack that a pass needs. Left to itself, it would
+// get there by doubling several times, with ever more frames to move.
+//
+//go:noinline
+func growStack(at int) byte {
+	var frame [12 << 10]byte
+	return frame[at]
 }
 
 // LogAttr logs err with its secrets masked, and a panic with its stack.

@@ -59,8 +59,8 @@ func (p *Pass) Warn(reason, message string) { p.Event(corev1.EventTypeWarning, r
 // Mask hides the pass's secrets in a reason and its message. A reason that is made of words is part
 // of an API, and stays even if a Secret has one of those words.
 func (p *Pass) Mask(reason, message string) (string, string) {
-	if masked := p.secrets.Text(reason); masked != reason && !isCamelCase(reason) {
-		reason = masked
+	if reason != "" && !isCamelCase(reason) {
+		reason = p.secrets.Text(reason)
 	}
 	return reason, p.secrets.Text(message)
 }
