@@ -10,8 +10,8 @@ import (
 	"github.com/settle-k8s/settle/internal/cluster/store"
 )
 
-// The table of versions has 32 kB of pointers, in groups.
-const versionGroups, versionWays = 1024, 4
+// The table of versions takes 32 kB.
+const versionGroups, versionWays = 512, 4
 
 // A version is an entry as handlers get it. They share the object, as in client-go, and reads never see it.
 type version struct {
@@ -29,23 +29,34 @@ type versionTable struct {
 	seed maphash.Seed
 
 	mu     sync.Mutex
-	groups [versionGroups][versionWays]weak.Pointer[version] // by the entry's hash, the latest first
+	groups [versionGroups][versionWays]versionSlot // by the entry's hash, the latest first
+}
+
+// A versionSlot is followed only if its hash matches: following a weak
+// pointer during a collection keeps the object until the next one.
+type versionSlot struct {
+	hash    uint64
+	version weak.Pointer[version]
 }
 
 func newVersionTable() *versionTable { return &versionTable{seed: maphash.MakeSeed()} }
 
 // of returns e's version, which may not be decoded yet.
 func (t *versionTable) of(e *store.Entry) *version {
-	group := &t.groups[maphash.Comparable(t.seed, e)%versionGroups]
+	hash := maphash.Comparable(t.seed, e)
+	group := &t.groups[hash%versionGroups]
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, pointer := range group {
-		if v := pointer.Value(); v != nil && v.entry == e {
+	for _, slot := range group {
+		if slot.hash != hash {
+			continue
+		}
+		if v := slot.version.Value(); v != nil && v.entry == e {
 			return v
 		}
 	}
 	v := &version{entry: e}
 	copy(group[1:], group[:])
-	group[0] = weak.Make(v)
+	group[0] = versionSlot{hash, weak.Make(v)}
 	return v
 }
