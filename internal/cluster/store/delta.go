@@ -217,9 +217,12 @@ func uvarint(data []byte, at int) (value uint64, next int) {
 	return 0, len(data) + 1
 }
 
-// copyAtLeast copies n bytes, and maybe more. Most copies are short, and one of a fixed
-// size spares the processor a wrong guess at each length.
+// copyAtLeast copies n bytes, and maybe more. Most copies are short, and one of a fixed size is a single move.
 func copyAtLeast(to, from []byte, n int) {
-	const short = 64
-	copy(to[:min(max(n, short), len(to))], from)
+	const short = 16
+	if n <= short && len(to) >= short && len(from) >= short {
+		*(*[short]byte)(to) = [short]byte(from)
+	} else {
+		copy(to, from[:n])
+	}
 }
