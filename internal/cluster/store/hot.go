@@ -19,8 +19,8 @@ const (
 	frequentStreak = 10
 	// sweepInterval is how long an object may stay unread in the frequent tier, and at most twice that.
 	sweepInterval = 30 * time.Second
-	// hotOverhead is what the set itself spends on an object.
-	hotOverhead = 160
+	// hotOverhead is what the set itself spends on an object, and the unused end of its last block of strings.
+	hotOverhead = 160 + 128
 )
 
 // A HotSet keeps objects decoded that are read repeatedly. It is safe for concurrent use.

@@ -3,6 +3,9 @@ package fastjson
 import (
 	"encoding"
 	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // firstBytes is about the room that a slice starts with, which saves most of them from growing.
@@ -49,6 +52,8 @@ func (c compiler) mapFiller(t reflect.Type) filler {
 	switch {
 	case t == reflect.TypeFor[map[string]string]():
 		return fillStringMap
+	case t == reflect.TypeFor[corev1.ResourceList]():
+		return fillResourceList
 	case t.Key().Kind() != reflect.String || implements[encoding.TextUnmarshaler](t.Key()):
 		return decline
 	}
@@ -59,7 +64,7 @@ func (c compiler) mapFiller(t reflect.Type) filler {
 		}
 		key, value := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
 		for more := s.enter('{', '}'); more; more = s.next('}') {
-			key.SetString(string(s.name()))
+			key.SetString(s.strings.String(s.name()))
 			value.SetZero()
 			fill(s, value)
 			into.SetMapIndex(key, value)
@@ -67,13 +72,33 @@ func (c compiler) mapFiller(t reflect.Type) filler {
 	}
 }
 
+// fillStringMap reads the members first, so that the map need not grow.
 func fillStringMap(s *scanner, into reflect.Value) {
+	type member struct{ key, value string }
+	members := make([]member, 0, 32)
+	for more := s.enter('{', '}'); more; more = s.next('}') {
+		members = append(members, member{s.strings.String(s.name()), s.string()})
+	}
 	target, _ := reflect.TypeAssert[*map[string]string](into.Addr())
 	if *target == nil {
-		*target = map[string]string{}
+		*target = make(map[string]string, len(members))
+	}
+	for _, m := range members {
+		(*target)[m.key] = m.value
+	}
+}
+
+func fillResourceList(s *scanner, into reflect.Value) {
+	target, _ := reflect.TypeAssert[*corev1.ResourceList](into.Addr())
+	if *target == nil {
+		*target = corev1.ResourceList{}
 	}
 	for more := s.enter('{', '}'); more; more = s.next('}') {
-		key := string(s.name())
-		(*target)[key] = string(s.text())
+		name := corev1.ResourceName(s.strings.String(s.name()))
+		var quantity resource.Quantity
+		if raw := s.raw(); !s.declined {
+			s.declineIf(quantity.UnmarshalJSON(raw))
+		}
+		(*target)[name] = quantity
 	}
 }

@@ -52,15 +52,33 @@ func TestATypeMayContainItselfToALimitedDepth(t *testing.T) {
 	}
 }
 
-func TestEverySpecialByteEndsAPlainPrefix(t *testing.T) {
+func TestEveryByteAnywhereInAStringIsReadOrDeclined(t *testing.T) {
 	for b := range 256 {
 		for at := range 19 {
-			text, want := []byte(strings.Repeat("!", 19)), 19
-			if text[at] = byte(b); b < ' ' || b >= 0x80 || b == '"' || b == '\\' {
-				want = at
+			data := []byte(`{"A":"` + strings.Repeat("!", 19) + `"}`)
+			data[len(`{"A":"`)+at] = byte(b)
+			var got, want struct{ A string }
+			ok, err := Decode(data, &got), utiljson.Unmarshal(data, &want)
+			if ok != (err == nil && b < 0x80) || ok && got != want {
+				t.Fatalf("%q: got %q, %t, want %q, %v", data, got, ok, want, err)
 			}
-			if got := plainPrefix(text); got != want {
-				t.Fatalf("%q: got %d, want %d", text, got, want)
+		}
+	}
+}
+
+func TestNamesThatBeginAlikeAreToldApart(t *testing.T) {
+	type alike struct{ A, Abcde, Abcdef, Abcdefg, Abcdefgh, Abcdefgi, Éa int }
+	for _, name := range strings.Fields(`A a Ab Abcde Abcdef Abcdefg Abcdefgh Abcdefgi Abcdefgj Abcdefghi Éa \u0041bcdef A\":`) {
+		for _, rest := range []string{`}`, `,"":2,"padding":3}`} {
+			data := []byte(`{"` + name + `":1` + rest)
+			var got, want alike
+			if ok, err := Decode(data, &got), utiljson.Unmarshal(data, &want); !ok || err != nil || got != want {
+				t.Errorf("%s: got %+v, %t, want %+v, %v", data, got, ok, want, err)
+			}
+			for cut := range data {
+				if Decode(data[:cut:cut], new(alike)) {
+					t.Errorf("%s was accepted", data[:cut])
+				}
 			}
 		}
 	}

@@ -89,7 +89,7 @@ func nullable(fill filler) filler {
 
 func fillString(s *scanner, into reflect.Value) {
 	if !s.null() {
-		into.SetString(string(s.text()))
+		into.SetString(s.string())
 	}
 }
 
@@ -172,7 +172,7 @@ func untyped(s *scanner) any {
 	case '{':
 		object := map[string]any{}
 		for more := s.enter('{', '}'); more; more = s.next('}') {
-			name := string(s.name())
+			name := s.strings.String(s.name())
 			object[name] = untyped(s)
 		}
 		return object
@@ -183,7 +183,7 @@ func untyped(s *scanner) any {
 		}
 		return array
 	case '"':
-		return string(s.text())
+		return s.string()
 	case 't', 'f':
 		return s.boolean()
 	}

@@ -5,6 +5,8 @@ import (
 	"math/bits"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/settle-k8s/settle/internal/cluster/wire/strpack"
 )
 
 // maxDepth is far beyond what objects need, and well within what apimachinery accepts.
@@ -17,6 +19,7 @@ type scanner struct {
 	depth    int
 	declined bool
 	unquoted []byte // the latest string that was not plain
+	strings  strpack.Packer
 }
 
 func (s *scanner) decline() { s.declined, s.at = true, len(s.data) }
@@ -37,11 +40,11 @@ func (s *scanner) peek() byte {
 
 // accept passes b if it comes next.
 func (s *scanner) accept(b byte) bool {
-	if s.peek() != b {
-		return false
+	if at := s.at; uint(at) < uint(len(s.data)) && s.data[at] == b {
+		s.at = at + 1
+		return true
 	}
-	s.at++
-	return true
+	return false
 }
 
 func (s *scanner) expect(b byte) {
@@ -101,34 +104,39 @@ func (s *scanner) name() []byte {
 	return name
 }
 
+// string is text for a result that lasts.
+func (s *scanner) string() string { return s.strings.String(s.text()) }
+
 // text reads a string. The result is valid until the next one.
 func (s *scanner) text() []byte {
-	s.expect('"')
-	rest := s.data[s.at:]
-	if n := plainPrefix(rest); n < len(rest) && rest[n] == '"' {
-		s.at += n + 1
-		return rest[:n]
+	data, from := s.data, s.at+1
+	if from > len(data) || data[from-1] != '"' {
+		s.decline()
+		return nil
 	}
+	end := from
+	for ; end+8 <= len(data); end += 8 {
+		if special := specialBytes(binary.LittleEndian.Uint64(data[end : end+8])); special != 0 {
+			if end += bits.TrailingZeros64(special) / 8; data[end] == '"' {
+				s.at = end + 1
+				return data[from:end]
+			}
+			break
+		}
+	}
+	s.at = from
 	return s.unquote()
 }
 
-// plainPrefix returns how many bytes at the start of text are ASCII that stands for itself in a string.
-func plainPrefix(text []byte) (n int) {
+// specialBytes sets the high bit of the first byte in w that is not ASCII which stands for itself
+// in a string, and maybe those of later bytes.
+func specialBytes(w uint64) uint64 {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for ; n+8 <= len(text); n += 8 {
-		// Subtracting sets the high bit of a byte that was lower. A borrow spoils only later bytes.
-		w := binary.LittleEndian.Uint64(text[n:])
-		if special := (w | (w - ones*' ') | ((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones)) & highs; special != 0 {
-			return n + bits.TrailingZeros64(special)/8
-		}
-	}
-	for n < len(text) && text[n] >= ' ' && text[n] < 0x80 && text[n] != '"' && text[n] != '\\' {
-		n++
-	}
-	return n
+	// Subtracting sets the high bit of a byte that was lower. A borrow spoils only later bytes.
+	return (w | (w - ones*' ') | ((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones)) & highs
 }
 
-// unquote reads the rest of a string that has escapes or is not ASCII.
+// unquote reads the rest of a string that has escapes, is not ASCII or ends with the data.
 func (s *scanner) unquote() []byte {
 	end := s.at
 	for ; end < len(s.data) && s.data[end] != '"'; end++ {

@@ -2,6 +2,7 @@ package fastjson
 
 import (
 	"cmp"
+	"encoding/binary"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,19 +14,50 @@ type field struct {
 	name  string
 	index []int // as for reflect.Value.FieldByIndex
 	fill  filler
+
+	written     string // the name in quotes, and a colon
+	start, mask uint64 // the first eight bytes of that, or as many as it has
 }
 
-// A fieldTable holds fields by the length of their names, which is quicker to find than a hash.
+// A fieldTable holds fields by the first letter of their names.
 type fieldTable [32][]field
 
+// read passes a member's name and colon, and returns its field, or nil.
+func (t *fieldTable) read(s *scanner) *field {
+	// Trying the few names that could come next is quicker than finding where this one ends.
+	if rest := s.data[s.at:]; len(rest) >= 8 {
+		start, candidates := binary.LittleEndian.Uint64(rest), t[int(rest[1])%len(t)]
+		for i := range candidates {
+			f := &candidates[i]
+			if n := len(f.written); start&f.mask == f.start && (n <= 8 || n <= len(rest) && string(rest[:n]) == f.written) {
+				s.at += n
+				return f
+			}
+		}
+	}
+	return t.find(s.name())
+}
+
 func (t *fieldTable) find(name []byte) *field {
-	candidates := t[len(name)%len(t)]
+	if len(name) == 0 {
+		return nil
+	}
+	candidates := t[int(name[0])%len(t)]
 	for i := range candidates {
 		if candidates[i].name == string(name) {
 			return &candidates[i]
 		}
 	}
 	return nil
+}
+
+func (t *fieldTable) add(f field) {
+	f.written = `"` + f.name + `":`
+	for i := range min(len(f.written), 8) {
+		f.start, f.mask = f.start|uint64(f.written[i])<<(8*i), f.mask|0xff<<(8*i)
+	}
+	at := int(f.name[0]) % len(t)
+	t[at] = append(t[at], f)
 }
 
 func (c compiler) structFiller(t reflect.Type) filler {
@@ -39,7 +71,7 @@ func (c compiler) structFiller(t reflect.Type) filler {
 	for _, f := range fields {
 		switch rival := table.find([]byte(f.name)); {
 		case rival == nil:
-			table[len(f.name)%len(table)] = append(table[len(f.name)%len(table)], f)
+			table.add(f)
 		case len(rival.index) == len(f.index):
 			return decline
 		}
@@ -49,7 +81,7 @@ func (c compiler) structFiller(t reflect.Type) filler {
 			return
 		}
 		for more := s.enter('{', '}'); more; more = s.next('}') {
-			if f := table.find(s.name()); f != nil {
+			if f := table.read(s); f != nil {
 				f.fill(s, f.within(into))
 			} else {
 				s.skip()
@@ -93,9 +125,9 @@ func (c compiler) fieldsOf(t reflect.Type, at []int) (fields []field, ok bool) {
 			}
 			fields = append(fields, promoted...)
 		case slices.Contains(strings.Split(options, ","), "string"):
-			fields = append(fields, field{cmp.Or(name, f.Name), index, decline})
+			fields = append(fields, field{name: cmp.Or(name, f.Name), index: index, fill: decline})
 		default:
-			fields = append(fields, field{cmp.Or(name, f.Name), index, c.fillerOf(f.Type)})
+			fields = append(fields, field{name: cmp.Or(name, f.Name), index: index, fill: c.fillerOf(f.Type)})
 		}
 	}
 	return fields, true
