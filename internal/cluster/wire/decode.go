@@ -5,6 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/settle-k8s/settle/internal/cluster/wire/fastproto"
 )
 
 // Decode fills into, which must be fresh, as apimachinery's decoders would, and sets its apiVersion
@@ -28,11 +30,11 @@ func (o Object) Decode(kind schema.GroupVersionKind, into runtime.Object) (err e
 }
 
 func decodeProtobuf(data []byte, into runtime.Object) error {
-	message, ok := into.(interface{ Unmarshal([]byte) error })
+	message, ok := into.(fastproto.Message)
 	if !ok {
 		return fmt.Errorf("%T has no protobuf form; read this kind as JSON", into)
 	}
-	if err := message.Unmarshal(data); err != nil {
+	if err := fastproto.Unmarshal(data, message); err != nil {
 		return fmt.Errorf("the protobuf does not fit %T: %w", into, err)
 	}
 	return nil

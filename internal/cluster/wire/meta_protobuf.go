@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"cmp"
 	"errors"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -24,8 +23,7 @@ const (
 
 	ownerReferenceUID = 4
 
-	mapEntryKey   = 1
-	mapEntryValue = 2
+	mapEntryKey = 1
 )
 
 // usualLabels is room for the labels of most objects.
@@ -104,13 +102,12 @@ func (m *Meta) scanProtobuf(object []byte) error {
 		case metaDeletionTimestamp:
 			m.Terminating = true
 		case metaLabels:
-			key, keyErr := f.stringField(mapEntryKey)
-			value, valueErr := f.stringField(mapEntryValue)
+			key, value, err := firstTwoFields(f.bytes)
 			if m.Labels == nil {
 				m.Labels = make([]Label, 0, usualLabels)
 			}
-			m.Labels = append(m.Labels, Label{key, value})
-			return cmp.Or(keyErr, valueErr)
+			m.Labels = append(m.Labels, Label{string(key), string(value)})
+			return err
 		case metaOwnerReferences:
 			uid, err := f.stringField(ownerReferenceUID)
 			m.Owners = append(m.Owners, types.UID(uid))
