@@ -117,13 +117,17 @@ func (t *trial) recordCPU(metric string, count int, work func() error) error {
 
 // recordRead repeats read for a while, and records the CPU time of one call, with its garbage.
 func (s kindReader) recordRead(metric string, read func(i int) error) error {
-	return s.recordReadUpTo(metric, math.MaxInt, read)
+	return s.recordReadsWithin(metric, math.MaxInt, s.spell(), read)
 }
 
-// recordReadUpTo is recordRead with a limit on the calls.
-func (s kindReader) recordReadUpTo(metric string, limit int, read func(i int) error) error {
+// recordReads is recordRead for a number of calls.
+func (s kindReader) recordReads(metric string, count int, read func(i int) error) error {
+	return s.recordReadsWithin(metric, count, math.MaxInt64, read)
+}
+
+func (s kindReader) recordReadsWithin(metric string, limit int, spell time.Duration, read func(i int) error) error {
 	requests, cpu, calls := s.requests.all.Load(), usage.CPU(), 0
-	for batch := 1; usage.CPU()-cpu < s.spell() && calls < limit; batch = min(1+calls/8, 256, limit-calls) {
+	for batch := 1; usage.CPU()-cpu < spell && calls < limit; batch = min(1+calls/8, 256, limit-calls) {
 		for range batch {
 			if err := read(calls); err != nil {
 				return fmt.Errorf("%s: %w", metric, err)
@@ -145,7 +149,8 @@ func (s kindReader) recordListOfTen(ctx context.Context, metric string, by func(
 	for _, workload := range shuffled(s.seeded() / dataset.Replicas) {
 		queries = append(queries, by(dataset.Pod(workload*dataset.Replicas)))
 	}
-	return s.recordRead(metric, func(i int) error {
+	// One round at most, or the objects would become hot.
+	return s.recordReadsWithin(metric, len(queries), s.spell(), func(i int) error {
 		found, err := s.list(ctx, s.kind, queries[i%len(queries)])
 		if err == nil && len(found) != dataset.Replicas {
 			return fmt.Errorf("it listed %d Pods of %d", len(found), dataset.Replicas)

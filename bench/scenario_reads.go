@@ -14,9 +14,10 @@ import (
 // hotKeys is how many objects the hot reads go round.
 const hotKeys = 32
 
-// coldRounds is how often a cold row may read each object. settle keeps objects
-// decoded after ten reads in quick succession, and these rows must not gain by that.
-const coldRounds = 3
+// coldRounds is how often a cold row reads each object. It is more than once, so that the peer
+// collects garbage. It is no more, because settle keeps an object decoded after ten misses in quick
+// succession, and none of these rows may gain by that.
+const coldRounds = 2
 
 // readScenario syncs a kind from the real server, and reads it in every way.
 func readScenario(p plan, k kind) scenario {
@@ -47,13 +48,13 @@ func measureReads(ctx context.Context, s kindReader) error {
 			return err
 		}
 	}
-	if err := s.recordReadUpTo("get cold", coldRounds*len(keys), getAmong(keys)); err != nil {
+	if err := s.recordReads("get cold", coldRounds*len(keys), getAmong(keys)); err != nil {
 		return err
 	}
 	if err := s.recordRead("get hot", getAmong(keys[:hotKeys])); err != nil {
 		return err
 	}
-	if err := s.recordReadUpTo("list all", coldRounds, func(int) error {
+	if err := s.recordReads("list all", coldRounds, func(int) error {
 		_, err := s.list(ctx, s.kind, query{})
 		return err
 	}); err != nil || s.kind.name != pods().name {
