@@ -1,10 +1,11 @@
 // Package children makes, repairs and deletes the children of an owner. It keeps three rules.
 //
-// Ready means right. When Ensure returns nil, each field that the intent sets holds its
-// value, each that it no longer sets is as a fresh create would leave it, and what others
+// A child matches its intent. When Ensure returns nil, each field that the intent sets holds
+// its value, each that it no longer sets is as a fresh create would leave it, and what others
 // added has stayed unless it clashed.
 //
-// Deleting needs proof. Every deletion is decided by decideRemoval, and in doubt there is none.
+// A child is deleted only when it is certainly unwanted. Every deletion is decided by
+// decideRemoval, and in doubt there is none.
 //
 // Identity survives a restore. A child belongs to whichever object has the kind,
 // namespace and name of the owner that it was made for.
