@@ -51,6 +51,7 @@ type marked struct {
 	mutating   []*registrationv1.MutatingWebhookConfiguration
 	validating []*registrationv1.ValidatingWebhookConfiguration
 	converted  []string // names of CRDs
+	targets    bool     // the code uses Pass.In
 	memory     int64    // for the programs that the operator starts
 	packages   map[schema.GroupVersion]string
 	contents   []watches.ImageNeeds // of a project with no Go in it
@@ -101,6 +102,9 @@ func readMarkers(ctx context.Context, p *project.Project) (*marked, error) {
 		}
 	}
 	slices.SortFunc(m.crds, func(a, b *apiextensionsv1.CustomResourceDefinition) int { return strings.Compare(a.Name, b.Name) })
+	if m.targets {
+		grants{m.roles, m.kinds()}.grantForTargets()
+	}
 	return m, nil
 }
 
@@ -109,6 +113,8 @@ func (m *marked) readPackage(p *project.Project, pkg *loader.Package, collector 
 	if err != nil || len(pkg.GoFiles) == 0 {
 		return err
 	}
+	pkg.NeedSyntax()
+	m.targets = m.targets || slices.ContainsFunc(pkg.Syntax, usesTargets)
 	for _, marker := range found[conversionMarker] {
 		m.converted = append(m.converted, marker.(conversion).CRD)
 	}

@@ -39,9 +39,13 @@ func (g grants) grantToOwners() {
 	// beside it, which shows whether it was deleted with orphan propagation.
 	for _, r := range g.roles {
 		if g.hasNamespacedOwner(r) && g.hasChildrenBeyond(r.Namespace) {
-			g.grant(r, target{namespace: r.Namespace, group: "apps", resource: "controllerrevisions"}, "create", "delete", "get")
+			g.grantWitness(r)
 		}
 	}
+}
+
+func (g grants) grantWitness(r *rbacv1.Role) {
+	g.grant(r, target{namespace: r.Namespace, group: "apps", resource: "controllerrevisions"}, "create", "delete", "get")
 }
 
 // isReconciled goes by the markers for a kind's subresources. The status of a
