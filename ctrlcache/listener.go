@@ -3,6 +3,7 @@ package ctrlcache
 import (
 	"context"
 	"fmt"
+	goruntime "runtime"
 	"sync"
 	"time"
 
@@ -17,6 +18,10 @@ import (
 
 // shortestResync is client-go's floor.
 const shortestResync = time.Second
+
+// yieldEvery is how many events a listener delivers before it lets others run. In a burst
+// that keeps them close enough together to share what they decode.
+const yieldEvery = 16
 
 // A listener is one handler on one feed. It has a queue and a goroutine of its own, and decodes there,
 // so it holds up neither the watch nor another handler.
@@ -104,6 +109,9 @@ func (l *listener) run() {
 			for i := 0; i < len(events) && !l.ended.raised(); i++ {
 				l.deliver(events[i])
 				events[i] = event{} // lets go of its entries
+				if (i+1)%yieldEvery == 0 {
+					goruntime.Gosched()
+				}
 			}
 		}
 	}
