@@ -45,10 +45,11 @@ func TestTheChartFromHelmCreate(t *testing.T) {
 	e.OK(harness.Says(e.helm("get", "manifest", "web"), "# Source: web/templates/deployment.yaml", "replicas: 2"))
 
 	e.Delete(&corev1.Service{ObjectMeta: e.Meta("web")})
-	e.Patch(deployment, `{"spec": {"minReadySeconds": 1, "replicas": 1}}`)
+	// This drift starts no rollout, whose status could still be changing after the restart below.
+	e.Patch(deployment, `{"metadata": {"labels": {"app.kubernetes.io/name": "other"}}, "spec": {"revisionHistoryLimit": 1}}`)
 	harness.Await[*corev1.Service](e, e.Key("web"), nil)
 	harness.Await(e, e.Key("web"), func(d *appsv1.Deployment) error {
-		return cmp.Or(harness.Equal("replicas", *d.Spec.Replicas, 2), harness.Equal("available", d.Status.AvailableReplicas, 2), harness.Equal("seen", d.Status.ObservedGeneration, d.Generation))
+		return cmp.Or(harness.Equal("name", d.Labels["app.kubernetes.io/name"], "web"), harness.Equal("limit", *d.Spec.RevisionHistoryLimit, 1), harness.Equal("seen", d.Status.ObservedGeneration, d.Generation))
 	})
 	e.ready("web")
 	e.OK(o.Stop())

@@ -182,7 +182,7 @@ func TestOnlyOnARealServer(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		u, err := settle.Get[*unstructured.Unstructured](ctx, p, e.Key("x"), settle.OfKind(pod.GroupVersionKind()), settle.Only(func(u *unstructured.Unstructured) any { return u.GetLabels() }))
+		u, err := settle.Get[*unstructured.Unstructured](ctx, p, e.Key("x"), settle.OfKind(corev1.SchemeGroupVersion.WithKind("Pod")), settle.Only(func(u *unstructured.Unstructured) any { return u.GetLabels() }))
 		if err == nil {
 			typed.Store(pods[0].Status.Reason)
 			generic.Store(u.GetLabels()["a"])
