@@ -126,7 +126,7 @@ func (s kindReader) recordReads(metric string, count int, read func(i int) error
 }
 
 func (s kindReader) recordReadsWithin(metric string, limit int, spell time.Duration, read func(i int) error) error {
-	requests, cpu, calls := s.requests.all.Load(), usage.CPU(), 0
+	requests, began, cpu, calls := s.requests.all.Load(), time.Now(), usage.CPU(), 0
 	for batch := 1; usage.CPU()-cpu < spell && calls < limit; batch = min(1+calls/8, 256, limit-calls) {
 		for range batch {
 			if err := read(calls); err != nil {
@@ -136,6 +136,7 @@ func (s kindReader) recordReadsWithin(metric string, limit int, spell time.Durat
 		}
 	}
 	s.record(metric, (usage.CPU()-cpu).Seconds()/float64(calls))
+	s.record(metric+" time", time.Since(began).Seconds()/float64(calls))
 	// A few requests may be watches that are renewed meanwhile.
 	if requests = s.requests.all.Load() - requests; requests > 4 {
 		return fmt.Errorf("%s took %d requests, so it did not come from memory", metric, requests)

@@ -105,6 +105,9 @@ func (c *Cache) List(ctx context.Context, r Read, q store.Query, yield Yield) {
 		if r.Omit != nil {
 			entries = slices.DeleteFunc(entries, func(e *store.Entry) bool { return r.Omit(e.Key()) })
 		}
+		if len(entries) >= aheadBatch && !r.Whole && !c.Scope(r.Kind.GroupKind()).OnDemand { // or it may have to fetch
+			decode = decodeAhead(entries, decode)
+		}
 		return yieldAll(entries, err, decode, true, yield)
 	})
 }
